@@ -1,0 +1,8 @@
+"""The Python side of sandbook. Standard library only, Python 3.9 and later.
+
+Start-up time is the first cell's latency, so costly modules (`typing`, `asyncio`, `inspect`,
+`traceback`) are imported where they are first needed.
+"""
+
+CELL_FILE_PREFIX = "<cell "
+KERNEL_FILE_PREFIX = "<sandbook_kernel"

@@ -1,0 +1,109 @@
+"""The names that every cell has without an import, and the `mcp` package that holds them too."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from . import calls, hooks, proxies, runtime, storage
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SERVERS_PACKAGE = "mcp.servers"
+STORAGE_FUNCTIONS = (
+    storage.save_memory,
+    storage.load_memory,
+    storage.update_memory,
+    storage.delete_memory,
+    storage.list_memories,
+    storage.memory_exists,
+    storage.get_memory_info,
+    storage.save_tool,
+    storage.save_file,
+    storage.save_image,
+)
+
+
+def display(*values: object) -> None:
+    """Shows values to the agent and the person: images, figures, tables and anything else."""
+    from .display import display
+
+    display(*values)
+
+
+def _help(*subjects: Any) -> None:
+    """Prints the docs of a tool, a server or any Python object."""
+    if not subjects:
+        print(runtime.capability_summary())
+    elif isinstance(subjects[0], (proxies.Tool, proxies.Server)):
+        print(subjects[0].__doc__)
+    else:
+        import pydoc
+
+        pydoc.Helper(output=sys.stdout).help(subjects[0])
+
+
+def install() -> None:
+    functions: dict[str, object] = {function.__name__: function for function in (*STORAGE_FUNCTIONS, display)}
+    vars(runtime).update(functions)
+    vars(builtins).update(functions, runtime=runtime, mcp_servers=proxies.by_name, help=_help)
+    vars(builtins).update({calls.AWAITABLE: calls.awaitable, calls.ARGUMENT: calls.as_argument})
+
+    package, servers = ModuleType("mcp"), ModuleType(SERVERS_PACKAGE)
+    vars(package).update(__path__=[], runtime=runtime, servers=servers)
+    vars(servers).update(__path__=[], __getattr__=_server_named)
+    sys.modules.update({"mcp": package, "mcp.runtime": runtime, "runtime": runtime, SERVERS_PACKAGE: servers})
+    sys.meta_path.insert(0, _ServerImporter())
+
+    hooks.after_import("matplotlib.pyplot", _show_figures_inline)
+    hooks.after_import("multiprocessing", _prefer_fork)
+
+
+def set_servers(variables: dict[str, str]) -> None:
+    """Takes each server's exact name with the name of its variable."""
+    for variable in proxies.by_variable:
+        vars(builtins).pop(variable, None)
+    proxies.by_name.clear()
+    proxies.by_variable.clear()
+    for name, variable in variables.items():
+        proxies.by_name[name] = proxies.by_variable[variable] = proxies.Server(name)
+    vars(builtins).update(proxies.by_variable)
+
+
+def _server_named(name: str) -> proxies.Server:
+    if server := proxies.by_name.get(name) or proxies.by_variable.get("mcp_" + name):
+        return server
+    raise AttributeError(f"there is no server {name!r}; the servers are {list(proxies.by_name)}")
+
+
+class _ServerImporter:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name.rpartition(".")[0] == SERVERS_PACKAGE else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        try:
+            server = _server_named(module.__name__.rpartition(".")[2])
+        except AttributeError as error:
+            raise ImportError(error) from None
+        vars(module).update(
+            __getattr__=lambda name: list(server) if name == "__all__" else server.__getattr__(name),
+            __dir__=server.__dir__,
+        )
+
+
+def _show_figures_inline(pyplot: ModuleType) -> None:
+    from .display import show_figures
+
+    vars(pyplot)["show"] = show_figures
+
+
+def _prefer_fork(multiprocessing: ModuleType) -> None:
+    """Other start methods import the main script again, and cells have none."""
+    multiprocessing.context._default_context._default_context = multiprocessing.get_context("fork")

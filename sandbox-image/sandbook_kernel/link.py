@@ -1,0 +1,147 @@
+"""A process's connection to the supervisor, and through it to the host."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _thread
+import itertools
+import json
+import os
+
+from . import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Handler = Callable[[int, int, bytes], None]
+
+ATOMIC_WRITE = 4096
+
+
+class Answer:
+    """The host's answer to one request, once it has come. Any thread may wait for it."""
+
+    def __init__(self, link: Link, number: int) -> None:
+        self._link, self._number = link, number
+        self._latch = _thread.allocate_lock()
+        self._latch.acquire()
+        self._callbacks: list[Callable[[], None]] = []
+        self.failed = False
+        self.payload: bytes | None = None
+
+    def wait(self) -> bytes:
+        while self.payload is None:
+            if self._link is not _current:
+                self.settle(True, b"the call was lost: it was made before a fork or a rollback")
+            with self._latch:
+                pass
+        return self.payload
+
+    def on_arrival(self, callback: Callable[[], None]) -> None:
+        """The callback runs on any thread, and may run twice."""
+        self._callbacks.append(callback)
+        if self.payload is not None or self._link is not _current:
+            callback()
+
+    def settle(self, failed: bool, payload: bytes) -> None:
+        self.failed, self.payload = failed, payload
+        self._latch.release()
+        while self._callbacks:
+            self._callbacks.pop()()
+
+    def cancel(self) -> None:
+        if self.payload is None and self._link is _current:
+            self._link.send(wire.CANCEL, self._number)
+
+
+class Link:
+    def __init__(self, handler: Handler | None) -> None:
+        connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+        connection.setblocking(True)
+        connection.connect(_address)
+        self.fd = connection.detach()
+        self.send_lock = _thread.RLock()
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, Answer] = {}
+        # A bare thread stays out of `threading.enumerate`, so cells that join all threads still end.
+        _thread.start_new_thread(self._read, (handler,))
+
+    def send(self, kind: int, number: int = 0, payload: bytes = b"") -> None:
+        message = wire.frame(kind, number, payload)
+        with self.send_lock:
+            if len(message) <= ATOMIC_WRITE:
+                os.write(self.fd, message)
+                return
+            # A signal would cut the write short, and its handler could abandon half a frame.
+            mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+            try:
+                _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+                rest = memoryview(message)
+                while rest:
+                    rest = rest[os.write(self.fd, rest) :]
+            finally:
+                _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+    def request(self, name: str, arguments: dict[str, Any]) -> Answer:
+        payload = _encoder.encode({name: arguments}).encode()
+        if len(payload) > wire.MAX_PAYLOAD:
+            raise ValueError(f"the arguments take {len(payload):,} bytes, and the limit is {wire.MAX_PAYLOAD:,}")
+        number = next(self._numbers)
+        answer = self._waiting[number] = Answer(self, number)
+        self.send(wire.REQUEST, number, payload)
+        return answer
+
+    def _read(self, handler: Handler | None) -> None:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+        decoder = wire.Decoder()
+        try:
+            while data := os.read(self.fd, 1 << 16):
+                for kind, number, payload in decoder.feed(data):
+                    if kind in (wire.REPLY, wire.FAILURE):
+                        self._waiting.pop(number).settle(kind == wire.FAILURE, payload)
+                    elif handler:
+                        handler(kind, number, payload)
+                    del payload
+        except MemoryError:
+            os.kill(os.getpid(), _signal.SIGKILL)
+        finally:
+            os._exit(70)
+
+
+def _to_json(value: Any) -> Any:
+    from .values import to_json
+
+    return to_json(value)
+
+
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_to_json)
+_address = b""
+_current: Link | None = None
+_connecting = _thread.allocate_lock()
+
+
+def connect(address: bytes, handler: Handler) -> Link:
+    global _address, _current
+    _address = address
+    _current = Link(handler)
+    return _current
+
+
+def current() -> Link:
+    """This process's link. A process that a cell forked gets its own at its first request."""
+    global _current
+    if _current is None:
+        with _connecting:
+            _current = _current or Link(None)
+    return _current
+
+
+def _forget_after_fork() -> None:
+    global _current, _connecting
+    _current, _connecting = None, _thread.allocate_lock()
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

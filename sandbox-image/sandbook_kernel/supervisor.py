@@ -1,0 +1,285 @@
+"""Process 1 of the sandbox: relays whole frames, collects output and replaces a dead worker.
+
+It runs no cell code, so it still answers while the worker is stuck, and a worker that dies in
+mid-frame cannot corrupt the host's stream. When the host's stream ends it exits, and the
+operating system then ends everything else in the sandbox.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import fcntl
+import json
+import os
+import select
+import sys
+import time
+
+from . import wire
+from .lineage import Lineage
+
+READ_SIZE = 1 << 18
+PIPE_SIZE = 1 << 20
+F_SETPIPE_SZ = 1031
+# After forwarding output, let more gather, so that a printing loop makes few frames.
+OUTPUT_PAUSE = 0.002
+INTERRUPT_INTERVAL = 0.7
+INTERRUPTS_BEFORE_KILL = 3
+
+
+class Channel:
+    """The connection of the worker, or of a process that a cell forked."""
+
+    def __init__(self, fd: int, number: int) -> None:
+        self.fd, self.number = fd, number
+        self.decoder = wire.Decoder()
+        self.unsent = bytearray()
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self.host_in, self.host_out = os.dup(0), os.dup(1)
+        self.host_decoder = wire.Decoder()
+        self.output, output_writer = os.pipe()
+        os.set_blocking(self.output, False)
+        for pipe in (self.output, self.host_in, self.host_out):
+            _enlarge(pipe)
+
+        address = b"\0sandbook-" + os.urandom(8).hex().encode()
+        self.listener = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+        self.listener.bind(address)
+        self.listener.listen(64)
+
+        self.child_exits, notifier = os.pipe()
+        os.set_blocking(notifier, False)
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        _signal.set_wakeup_fd(notifier, warn_on_full_buffer=False)
+
+        self.poller = select.poll()
+        for fd in (self.host_in, self.output, self.child_exits, self.listener.fileno()):
+            self.poller.register(fd, select.POLLIN)
+        self.channels: dict[int, Channel] = {}
+        self.channels_made = 0
+        self.lineage = Lineage(lambda: self.fork_worker(address, output_writer))
+
+        self.worker: Channel | None = None
+        self.setup = b""
+        self.held: list[tuple[int, int, bytes]] = []
+        self.cell = 0
+        self.running = False
+        self.interrupts = 0
+        self.next_interrupt: float | None = None
+        self.output_resumes: float | None = None
+
+    def fork_worker(self, address: bytes, output_writer: int) -> int:
+        pid = os.fork()
+        if pid:
+            return pid
+        try:
+            _signal.set_wakeup_fd(-1)
+            _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(output_writer, 1)
+            os.dup2(output_writer, 2)
+            self.listener.close()
+            os.closerange(3, 1024)
+            from .worker import Worker
+
+            Worker(address).serve()
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+        finally:
+            os._exit(70)
+
+    def serve(self) -> None:
+        self.lineage.start_worker()
+        while True:
+            for fd, events in self.poller.poll(self.milliseconds_to_wait()):
+                if fd in self.channels:
+                    if events & select.POLLOUT:
+                        self.send(self.channels[fd], b"")
+                    if events & ~select.POLLOUT:
+                        self.read_channel(self.channels[fd])
+                elif fd == self.host_in:
+                    self.read_host()
+                elif fd == self.output:
+                    self.forward_output()
+                    self.poller.modify(self.output, 0)
+                    self.output_resumes = time.monotonic() + OUTPUT_PAUSE
+                elif fd == self.child_exits:
+                    self.reap()
+                elif fd == self.listener.fileno():
+                    self.accept()
+            self.run_timers()
+
+    def milliseconds_to_wait(self) -> float | None:
+        due = [moment for moment in (self.output_resumes, self.next_interrupt) if moment]
+        return max(0, min(due) - time.monotonic()) * 1000 if due else None
+
+    def run_timers(self) -> None:
+        now = time.monotonic()
+        if self.output_resumes and now >= self.output_resumes:
+            self.output_resumes = None
+            self.poller.modify(self.output, select.POLLIN)
+        if self.next_interrupt and now >= self.next_interrupt:
+            self.interrupts += 1
+            forced = self.interrupts > INTERRUPTS_BEFORE_KILL
+            self.next_interrupt = None if forced else now + INTERRUPT_INTERVAL
+            if forced or self.worker:
+                self.lineage.signal_worker(_signal.SIGKILL if forced else _signal.SIGINT)
+
+    def tell_host(self, kind: int, number: int = 0, payload: bytes = b"") -> None:
+        data = memoryview(wire.frame(kind, number, payload))
+        while data:
+            data = data[os.write(self.host_out, data) :]
+
+    def forward_output(self) -> None:
+        try:
+            self.tell_host(wire.OUTPUT, self.cell, os.read(self.output, PIPE_SIZE))
+        except BlockingIOError:
+            return
+
+    def read_host(self) -> None:
+        data = os.read(self.host_in, READ_SIZE)
+        if not data:
+            os._exit(0)
+        for kind, number, payload in self.host_decoder.feed(data):
+            if kind in (wire.REPLY, wire.FAILURE):
+                for channel in self.channels.values():
+                    if channel.number == number >> 32:
+                        self.send(channel, wire.frame(kind, number & 0xFFFFFFFF, payload))
+            elif kind == wire.INTERRUPT:
+                if self.running and number == self.cell and not self.interrupts:
+                    self.next_interrupt = time.monotonic()
+            else:
+                if kind == wire.RUN:
+                    self.forward_output()
+                    self.cell, self.running = number, True
+                self.held.append((kind, number, payload))
+                self.release_held()
+
+    def release_held(self) -> None:
+        while self.held and self.worker:
+            kind, number, payload = self.held[0]
+            if kind == wire.UNDO and self.lineage.awaits_checkpoint:
+                return
+            del self.held[0]
+            if kind == wire.UNDO:
+                self.undo()
+                continue
+            message = wire.frame(kind, number, payload)
+            if kind == wire.SETUP:
+                self.setup = message
+            self.send(self.worker, message)
+
+    def undo(self) -> None:
+        restored = self.lineage.undo()
+        if restored is not None:
+            self.worker = None
+        self.tell_host(wire.UNDONE, 0, json.dumps(restored).encode())
+
+    def accept(self) -> None:
+        fd = self.listener._accept()[0]  # type: ignore[attr-defined]
+        os.set_blocking(fd, False)
+        self.channels_made += 1
+        self.channels[fd] = Channel(fd, self.channels_made)
+        self.poller.register(fd, select.POLLIN)
+
+    def send(self, channel: Channel, message: bytes) -> None:
+        channel.unsent += message
+        try:
+            del channel.unsent[: os.write(channel.fd, channel.unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            channel.unsent.clear()
+        self.poller.modify(channel.fd, select.POLLIN | (select.POLLOUT if channel.unsent else 0))
+
+    def read_channel(self, channel: Channel) -> bool:
+        """Handles one read's worth of frames. False when there was nothing to read."""
+        try:
+            data = os.read(channel.fd, READ_SIZE)
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        if not data:
+            self.poller.unregister(channel.fd)
+            os.close(self.channels.pop(channel.fd).fd)
+            if channel is self.worker:
+                self.worker = None
+                self.lineage.signal_worker(_signal.SIGKILL)
+            return False
+        for kind, number, payload in channel.decoder.feed(data):
+            self.handle(channel, kind, number, payload)
+        return True
+
+    def handle(self, channel: Channel, kind: int, number: int, payload: bytes) -> None:
+        if kind in (wire.REQUEST, wire.CANCEL):
+            self.forward_output()
+            self.tell_host(kind, channel.number << 32 | number & 0xFFFFFFFF, payload)
+        elif kind == wire.READY and number == self.lineage.worker:
+            self.worker = channel
+            self.lineage.worker_is_ready()
+            self.tell_host(kind, 0, payload)
+            self.send(channel, self.setup)
+            self.release_held()
+        elif channel is not self.worker:
+            return
+        elif kind == wire.DONE:
+            self.forward_output()
+            self.tell_host(kind, number, payload)
+            self.lineage.cell_finished(number)
+            self.end_cell()
+        elif kind == wire.CHECKPOINT:
+            self.lineage.add_checkpoint(number)
+            self.release_held()
+        elif kind == wire.INSPECTED:
+            self.tell_host(kind, number, payload)
+
+    def end_cell(self) -> None:
+        self.running, self.interrupts, self.next_interrupt = False, 0, None
+        self.held = [message for message in self.held if message[0] != wire.RUN]
+
+    def reap(self) -> None:
+        os.read(self.child_exits, 4096)
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            if pid == self.lineage.worker:
+                self.replace_worker(status)
+            else:
+                self.lineage.forget(pid)
+
+    def replace_worker(self, status: int) -> None:
+        while self.worker and self.read_channel(self.worker):
+            pass
+        self.worker = None
+        self.forward_output()
+        report = {
+            "status": os.waitstatus_to_exitcode(status),
+            "forced": self.interrupts > INTERRUPTS_BEFORE_KILL,
+            "restored": self.lineage.recover(),
+        }
+        self.tell_host(wire.DIED, self.cell if self.running else 0, json.dumps(report).encode())
+        self.end_cell()
+
+
+def _enlarge(pipe: int) -> None:
+    try:
+        fcntl.fcntl(pipe, F_SETPIPE_SZ, PIPE_SIZE)
+    except OSError:
+        return  # A socket, or the user's pipe quota is spent: the usual size is only slower.
+
+
+def main() -> None:
+    try:
+        Supervisor().serve()
+    except BrokenPipeError:
+        os._exit(0)

@@ -1,0 +1,39 @@
+"""Frames between the host, the supervisor and the processes that run cells.
+
+A frame is a header (payload length, kind, id) and a payload. `src/kernel/wire.rs` is the other end.
+"""
+
+import struct
+
+HEADER = struct.Struct(">IBQ")
+MAX_PAYLOAD = 96 << 20
+
+# From the host.
+SETUP, RUN, INTERRUPT, UNDO, REPLY, FAILURE, INSPECT = 1, 2, 3, 4, 5, 6, 7
+# To the host.
+READY, OUTPUT, REQUEST, CANCEL, DONE, DIED, UNDONE, INSPECTED = 20, 21, 22, 23, 24, 25, 26, 27
+# From the worker to the supervisor.
+CHECKPOINT = 40
+
+
+def frame(kind: int, number: int = 0, payload: bytes = b"") -> bytes:
+    return HEADER.pack(len(payload), kind, number) + payload
+
+
+class Decoder:
+    """Cuts a byte stream into frames."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> "list[tuple[int, int, bytes]]":
+        buffer, frames = self._buffer, []
+        buffer += data
+        while len(buffer) >= HEADER.size:
+            size, kind, number = HEADER.unpack_from(buffer)
+            end = HEADER.size + size
+            if len(buffer) < end:
+                break
+            frames.append((kind, number, bytes(memoryview(buffer)[HEADER.size : end])))
+            del buffer[:end]
+        return frames

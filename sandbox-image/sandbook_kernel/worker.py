@@ -1,0 +1,189 @@
+"""The process that holds the variables and runs the cells."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _thread
+import builtins
+import json
+import os
+import sys
+import warnings
+from _queue import SimpleQueue
+from types import ModuleType
+
+from . import api, calls, cells, checkpoint, hooks, link, wire
+from .streams import Streams
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .loop import SessionLoop
+
+# Stacks count against the memory limit, and the usual 8 MB would allow few threads.
+THREAD_STACK = 2 << 20
+# Given up when memory runs out, so that the error can be reported and a cell can free something.
+MEMORY_RESERVE = 8 << 20
+
+
+class Worker:
+    def __init__(self, address: bytes) -> None:
+        os.setpgid(0, 0)
+        _thread.stack_size(THREAD_STACK)
+        self.address = address
+        self.streams = Streams()
+        self.main = sys.modules["__main__"] = ModuleType("__main__")
+        vars(self.main)["__builtins__"] = builtins
+        sys.argv[:] = [""]
+        self.loop: SessionLoop | None = None
+        self.interruptible = False
+        self.tools_defined = False
+        self.reserve = b""
+        # The link's reader is a thread that a script would not have.
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+        hooks.after_import("asyncio", self.adopt_asyncio)
+        api.install()
+        self.connect()
+
+    def connect(self) -> None:
+        self.pid = os.getpid()
+        self.inbox: SimpleQueue[tuple[int, int, bytes]] = SimpleQueue()
+        self.link = link.connect(self.address, self.receive)
+        self.link.send(wire.READY, self.pid, sys.version.split()[0].encode())
+
+    def adopt_asyncio(self, _: ModuleType) -> None:
+        from .loop import SessionLoop
+
+        self.loop = SessionLoop()
+
+    def receive(self, kind: int, number: int, payload: bytes) -> None:
+        """Runs on the link's reader thread."""
+        self.inbox.put((kind, number, payload))
+        if self.loop:
+            self.loop.wake()
+
+    def serve(self) -> None:
+        while True:
+            try:
+                if self.loop:
+                    self.loop.turn_until(lambda: not self.inbox.empty())
+                kind, number, payload = self.inbox.get()
+            except BaseException:
+                # From a signal handler or a task that a cell left behind.
+                sys.excepthook(*sys.exc_info())
+                continue
+            if kind == wire.SETUP:
+                self.set_up(json.loads(payload))
+            elif kind == wire.INSPECT:
+                from .inspection import answer
+
+                self.report(wire.INSPECTED, number, answer(json.loads(payload), vars(self.main)))
+            elif kind == wire.RUN:
+                self.report(wire.DONE, number, self.run(number, payload.decode()))
+                while checkpoint.take(self.streams.output_fd):
+                    self.take_over()
+
+    def report(self, kind: int, number: int, message: object) -> None:
+        self.link.send(kind, number, json.dumps(message, ensure_ascii=False).encode(errors="replace"))
+
+    def set_up(self, setup: dict[str, Any]) -> None:
+        api.set_servers(setup["servers"])
+        if not self.tools_defined:
+            self.tools_defined = True
+            for name, source in setup["tools"].items():
+                cells.define_saved_tool(name, source, vars(self.main))
+
+    def take_over(self) -> None:
+        calls.unawaited.clear()
+        self.connect()
+        if self.loop:
+            self.loop.rebuild_after_fork()
+
+    def on_interrupt(self, *_: object) -> None:
+        if os.getpid() != self.pid:
+            raise KeyboardInterrupt
+        if self.interruptible and not (self.loop and self.loop.cancel_waiting_cell()):
+            raise KeyboardInterrupt
+
+    def run(self, number: int, source: str) -> dict[str, Any]:
+        _signal.signal(_signal.SIGINT, self.on_interrupt)
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, (_signal.SIGINT,))
+        self.streams.restore()
+        errors: list[BaseException] = []
+        shown: list[dict[str, Any]] = []
+        try:
+            try:
+                self.interruptible = True
+                self.execute(number, source, shown, errors)
+            finally:
+                self.interruptible = False
+        except BaseException as error:
+            errors.append(error)
+        calls.unawaited.clear()
+        self.streams.restore()
+        if os.getpid() != self.pid:
+            _end_forked_child(errors)
+        if not errors:
+            return {"shown": shown}
+        if isinstance(errors[0], MemoryError):
+            self.reserve = b""
+        from .tracebacks import describe
+
+        return {"shown": shown, "error": describe(errors)}
+
+    def execute(self, number: int, source: str, shown: list[dict[str, Any]], errors: list[BaseException]) -> None:
+        self.refill_reserve()
+        try:
+            if self.loop:
+                self.loop.prepare()
+            value = self.evaluate(cells.Cell(number, source))
+            if value is not None:
+                from .display import describe_result
+
+                vars(builtins)["_"] = value
+                shown += describe_result(value)
+        except (Exception, SystemExit) as error:
+            errors.append(error)
+        if os.getpid() != self.pid:
+            return
+        late = self.loop.finish_gathers() if self.loop else []
+        errors += [error for error in late + calls.finish_unawaited() if error not in errors]
+        calls.replace_with_values(vars(self.main))
+        if "matplotlib.pyplot" in sys.modules:
+            from .display import take_figures
+
+            shown += take_figures()
+
+    def evaluate(self, cell: cells.Cell) -> object:
+        coroutine = cell.start(vars(self.main))
+        if coroutine:
+            self.session_loop().run_cell(coroutine)
+        value = cell.value
+        if cells.is_coroutine(value) or (self.loop and self.loop.is_gather(value)):
+            value = self.session_loop().run_cell(value)
+        return calls.settled(value)
+
+    def session_loop(self) -> SessionLoop:
+        __import__("asyncio")
+        assert self.loop
+        return self.loop
+
+    def refill_reserve(self) -> None:
+        try:
+            if not self.reserve:
+                bytes(2 * MEMORY_RESERVE)  # Take it only if as much again is left for the cell.
+                self.reserve = bytes(MEMORY_RESERVE)
+        except MemoryError:
+            return
+
+
+def _end_forked_child(errors: list[BaseException]) -> None:
+    """A child that runs off the end of its cell exits, as it would at the end of a script."""
+    error = errors[0] if errors else SystemExit(0)
+    if isinstance(error, SystemExit) and isinstance(error.code or 0, int):
+        os._exit(int(error.code or 0) & 0xFF)
+    from .tracebacks import describe
+
+    print(describe(errors)["traceback"], file=sys.stderr)
+    os._exit(1)

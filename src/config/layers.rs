@@ -1,0 +1,169 @@
+//! The table of settings, and the one place where their sources are merged.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{Arg, ArgAction, ArgMatches};
+
+use super::paths::{Paths, expand_home};
+use super::variable;
+use crate::{files, text};
+
+struct Setting {
+    name: &'static str,
+    value: &'static str,
+    default: Option<&'static str>,
+    help: &'static str,
+}
+
+const fn setting(name: &'static str, value: &'static str, default: Option<&'static str>, help: &'static str) -> Setting {
+    Setting { name, value, default, help }
+}
+
+#[rustfmt::skip]
+const SETTINGS: &[Setting] = &[
+    setting("config", "FILE", None, "Use only this file's servers, instead of discovering them"),
+    setting("sandbox", "KIND", Some("auto"), "auto, docker, podman or native"),
+    setting("image", "IMAGE", None, "Container image with Python 3.9 or later [default: python:3.12-slim]"),
+    setting("python", "PROGRAM", None, "Python for the native sandbox; a virtual environment brings its packages"),
+    setting("timeout", "SECONDS", Some("120"), "Time for each cell"),
+    setting("max-timeout", "SECONDS", Some("3600"), "The most time that a caller may ask for"),
+    setting("memory", "SIZE", Some("512m"), "Memory for each sandbox"),
+    setting("pids", "COUNT", Some("128"), "Processes and threads for each sandbox"),
+    setting("cpus", "COUNT", None, "Processors for each sandbox [default: no limit]"),
+    setting("mount", "HOST[:GUEST][:rw]", None, "Show a host path in the sandbox, read-only unless rw; repeatable"),
+    setting("deny", "SERVER.TOOL", None, "Refuse calls that match this glob; repeatable"),
+    setting("ask", "SERVER.TOOL", None, "Ask the person before calls that match this glob; repeatable"),
+    setting("max-calls", "COUNT", Some("10000"), "Tool calls for each cell"),
+    setting("state-dir", "DIR", None, "Where data is stored [default: ~/.local/state/sandbook]"),
+    setting("theme", "NAME", Some("default"), "A theme's name or file"),
+    setting("listen", "ADDRESS", None, "HTTP address, as HOST:PORT or PORT"),
+    setting("toolset", "SET", None, "python, containers or all [default: python; all for serve]"),
+];
+
+const REPEATABLE: [&str; 3] = ["mount", "deny", "ask"];
+
+/// The variables of the Python code-execution bridge, after `MCP_BRIDGE_`.
+const BRIDGE_NAMES: [(&str, &str); 8] = [
+    ("image", "IMAGE"),
+    ("sandbox", "RUNTIME"),
+    ("timeout", "TIMEOUT"),
+    ("max-timeout", "MAX_TIMEOUT"),
+    ("memory", "MEMORY"),
+    ("pids", "PIDS"),
+    ("cpus", "CPUS"),
+    ("state-dir", "STATE_DIR"),
+];
+
+const FILE_VERSION: i64 = 1;
+
+pub fn flags() -> impl Iterator<Item = Arg> {
+    const WORKSPACE: Setting = setting("workspace", "DIR", None, "The project's folder [default: the working directory]");
+    [&WORKSPACE].into_iter().chain(SETTINGS).map(|setting| {
+        let default = setting.default.map(|value| format!(" [default: {value}]")).unwrap_or_default();
+        Arg::new(setting.name)
+            .long(setting.name)
+            .value_name(setting.value)
+            .help(format!("{}{default}", setting.help))
+            .action(if REPEATABLE.contains(&setting.name) { ArgAction::Append } else { ArgAction::Set })
+            .global(true)
+            .help_heading("Settings")
+    })
+}
+
+struct Given {
+    values: Vec<String>,
+    /// How to name the source in an error.
+    origin: String,
+    /// Where relative paths start.
+    base: PathBuf,
+}
+
+pub struct Layers {
+    given: HashMap<&'static str, Given>,
+    home: PathBuf,
+}
+
+impl Layers {
+    pub fn read(matches: &ArgMatches, paths: &Paths) -> Result<Self> {
+        let file = paths.own_config().join("config.toml");
+        let mut given = read_file(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let base = std::env::current_dir().unwrap_or_else(|_| paths.workspace.clone());
+        for &Setting { name, .. } in SETTINGS {
+            let from_variable = |origin: String| {
+                let value = variable(&origin)?;
+                let values = match REPEATABLE.contains(&name) {
+                    true => value.split(',').map(|part| part.trim().to_owned()).collect(),
+                    false => vec![value],
+                };
+                Some((values, origin))
+            };
+            let bridge = BRIDGE_NAMES.iter().find(|pair| pair.0 == name);
+            let found = (matches.get_many::<String>(name).map(|values| (values.cloned().collect(), format!("--{name}"))))
+                .or_else(|| from_variable(format!("SANDBOOK_{}", name.to_uppercase().replace('-', "_"))))
+                .or_else(|| from_variable(format!("MCP_BRIDGE_{}", bridge?.1)));
+            if let Some((values, origin)) = found {
+                given.insert(name, Given { values, origin, base: base.clone() });
+            }
+        }
+        Ok(Self { given, home: paths.home.clone() })
+    }
+
+    pub fn is_given(&self, name: &str) -> bool {
+        self.given.contains_key(name)
+    }
+
+    pub fn all<T>(&self, name: &str, parse: impl Fn(&str, &Path) -> Result<T>) -> Result<Vec<T>> {
+        let Some(Given { values, origin, base }) = self.given.get(name) else { return Ok(Vec::new()) };
+        values.iter().map(|text| parse(text, base).with_context(|| format!("{text:?} is not valid for {origin}"))).collect()
+    }
+
+    pub fn optional<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        Ok(self.all(name, |text, _| parse(text))?.pop())
+    }
+
+    pub fn value<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+        let default = SETTINGS.iter().find(|setting| setting.name == name).and_then(|setting| setting.default);
+        self.optional(name, &parse)?.map_or_else(|| parse(default.unwrap_or_default()), Ok)
+    }
+
+    pub fn path(&self, name: &str) -> Result<Option<PathBuf>> {
+        Ok(self.all(name, |text, base| Ok(base.join(expand_home(text, &self.home))))?.pop())
+    }
+
+    /// Like a path, but a bare name is left to be found on `PATH`.
+    pub fn program(&self, name: &str) -> Result<Option<PathBuf>> {
+        match self.optional(name, |text| Ok(text.to_owned()))? {
+            Some(bare) if !bare.contains('/') => Ok(Some(bare.into())),
+            _ => self.path(name),
+        }
+    }
+}
+
+fn read_file(path: &Path) -> Result<HashMap<&'static str, Given>> {
+    let mut table: toml::Table = files::read_text(path)?.unwrap_or_default().parse()?;
+    if table.remove("version").is_some_and(|version| version.as_integer() != Some(FILE_VERSION)) {
+        bail!("this sandbook reads version {FILE_VERSION} only");
+    }
+    let entry = |(key, value): (String, toml::Value)| {
+        let names = || SETTINGS.iter().map(|setting| setting.name);
+        let name = names().find(|name| *name == key.replace('_', "-")).ok_or_else(|| {
+            let near = text::nearest(&key, names());
+            anyhow!("{key} is not a setting; try {}", if near.is_empty() { names().collect() } else { near }.join(", "))
+        })?;
+        let items = match value {
+            toml::Value::Array(items) if REPEATABLE.contains(&name) => items,
+            single => vec![single],
+        };
+        let values = items.into_iter().map(|item| match item {
+            toml::Value::String(text) => Ok(text),
+            toml::Value::Integer(number) => Ok(number.to_string()),
+            toml::Value::Float(number) => Ok(number.to_string()),
+            other => Err(anyhow!("{key} takes text or a number, not this {}", other.type_str())),
+        });
+        let origin = format!("{key} in {}", path.display());
+        Ok((name, Given { values: values.collect::<Result<_>>()?, origin, base: path.with_file_name("") }))
+    };
+    table.into_iter().map(entry).collect()
+}

@@ -1,0 +1,129 @@
+//! Settings: a flag, else a `SANDBOOK_<NAME>` variable, else the user's `config.toml`, else a default.
+
+mod layers;
+mod paths;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+pub use layers::flags;
+use layers::Layers;
+pub use paths::Paths;
+pub use values::{Mount, SandboxKind, Toolset, parse_seconds};
+
+pub const DEFAULT_IMAGE: &str = "python:3.12-slim";
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub paths: Paths,
+    /// With a file here, there is no discovery.
+    pub config: Option<PathBuf>,
+    pub sandbox: SandboxSettings,
+    pub timeout: Duration,
+    pub max_timeout: Duration,
+    pub deny: Vec<String>,
+    pub ask: Vec<String>,
+    pub max_calls: usize,
+    pub theme: String,
+    pub listen: Option<SocketAddr>,
+    pub toolset: Option<Toolset>,
+    pub demo: bool,
+    /// The session's settings that the user gave, which a session must share for this process to join it.
+    pub given: Vec<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SandboxSettings {
+    pub kind: SandboxKind,
+    pub image: Option<String>,
+    pub python: Option<PathBuf>,
+    pub memory: u64,
+    pub pids: u64,
+    pub cpus: Option<f64>,
+    pub mounts: Vec<Mount>,
+}
+
+impl Settings {
+    pub fn load(matches: &clap::ArgMatches) -> Result<Self> {
+        let mut paths = Paths::new(matches.get_one::<String>("workspace"))?;
+        let layers = Layers::read(matches, &paths)?;
+        if let Some(state) = layers.path("state-dir")? {
+            paths.state = state;
+        }
+        let mounts = layers.all("mount", |text, base| Mount::parse(text, base, &paths.home))?;
+        let mut settings = Self {
+            config: layers.path("config")?.map(|path| path.canonicalize().unwrap_or(path)),
+            sandbox: SandboxSettings {
+                kind: layers.value("sandbox", values::parse_choice)?,
+                image: layers.optional("image", |text| Ok(text.to_owned()))?,
+                python: layers.program("python")?,
+                memory: layers.value("memory", values::parse_memory)?,
+                pids: layers.value("pids", |text| values::parse_count(text, 8))?,
+                cpus: layers.optional("cpus", values::parse_cpus)?,
+                mounts,
+            },
+            timeout: layers.value("timeout", parse_seconds)?,
+            max_timeout: layers.value("max-timeout", parse_seconds)?,
+            deny: layers.all("deny", |text, _| values::parse_glob(text))?,
+            ask: layers.all("ask", |text, _| values::parse_glob(text))?,
+            max_calls: layers.value("max-calls", |text| values::parse_count(text, 0))? as usize,
+            theme: layers.value("theme", |text| Ok(text.to_owned()))?,
+            listen: layers.optional("listen", values::parse_address)?,
+            toolset: layers.optional("toolset", values::parse_choice)?,
+            demo: false,
+            given: Vec::new(),
+            paths,
+        };
+        settings.given = settings.of_session().into_keys().filter(|name| layers.is_given(name)).collect();
+        Ok(settings)
+    }
+
+    /// The settings that belong to a whole session, in a form that another process can compare.
+    pub fn of_session(&self) -> BTreeMap<&'static str, String> {
+        let sandbox = &self.sandbox;
+        BTreeMap::from([
+            ("config", format!("{:?}", self.config)),
+            ("state-dir", format!("{:?}", self.paths.state)),
+            ("sandbox", format!("{:?}", sandbox.kind)),
+            ("image", sandbox.image().to_owned()),
+            ("python", format!("{:?}", sandbox.python)),
+            ("memory", sandbox.memory.to_string()),
+            ("pids", sandbox.pids.to_string()),
+            ("cpus", format!("{:?}", sandbox.cpus)),
+            ("mount", format!("{:?}", sandbox.mounts)),
+        ])
+    }
+
+    /// The time that a cell gets when its caller asks for `wanted`.
+    pub fn timeout_for(&self, wanted: Option<Duration>) -> Duration {
+        wanted.unwrap_or(self.timeout).min(self.max_timeout)
+    }
+
+    /// Where this workspace's memory, saved tools and sessions are kept.
+    pub fn workspace_state(&self) -> PathBuf {
+        self.paths.workspace_state().join(if self.demo { "demo" } else { "" })
+    }
+}
+
+impl SandboxSettings {
+    pub fn image(&self) -> &str {
+        self.image.as_deref().unwrap_or(DEFAULT_IMAGE)
+    }
+}
+
+/// An environment variable's value. Empty counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The running program, even if an upgrade has replaced its file since.
+pub fn own_program() -> Result<PathBuf> {
+    if cfg!(target_os = "linux") {
+        return Ok(PathBuf::from("/proc/self/exe"));
+    }
+    std::env::current_exe().context("cannot find sandbook's own program")
+}

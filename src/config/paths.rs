@@ -1,0 +1,71 @@
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::variable;
+use crate::files;
+
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub home: PathBuf,
+    pub workspace: PathBuf,
+    /// `$XDG_CONFIG_HOME` or `~/.config`.
+    pub user_config: PathBuf,
+    pub state: PathBuf,
+}
+
+impl Paths {
+    pub fn new(workspace: Option<&String>) -> Result<Self> {
+        let home = std::env::home_dir().context("cannot find the home folder: set HOME")?;
+        let named = workspace.cloned().or_else(|| variable("SANDBOOK_WORKSPACE")).unwrap_or_else(|| ".".into());
+        let workspace = expand_home(&named, &home).canonicalize();
+        let workspace = workspace.with_context(|| format!("cannot open the workspace {named}"))?;
+        ensure!(workspace.is_dir(), "the workspace {named} is not a folder");
+        let user_config = variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Ok(Self {
+            user_config: user_config.unwrap_or_else(|| home.join(".config")),
+            state: default_state(&home),
+            workspace,
+            home,
+        })
+    }
+
+    pub fn own_config(&self) -> PathBuf {
+        self.user_config.join("sandbook")
+    }
+
+    /// Where running sessions listen. It depends on the home folder alone, so that every process finds it.
+    pub fn live_sessions(&self) -> PathBuf {
+        default_state(&self.home).join("live")
+    }
+
+    pub fn workspace_id(&self) -> String {
+        files::digest(self.workspace.as_os_str().as_bytes())
+    }
+
+    pub fn workspace_state(&self) -> PathBuf {
+        self.state.join("workspaces").join(self.workspace_id())
+    }
+
+    /// A path as people write it, with `~` for the home folder.
+    pub fn display(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.home) {
+            Ok(inside) if self.home.parent().is_some() => Path::new("~").join(inside).display().to_string(),
+            _ => path.display().to_string(),
+        }
+    }
+
+    pub fn expand_home(&self, text: &str) -> PathBuf {
+        expand_home(text, &self.home)
+    }
+}
+
+/// `XDG_STATE_HOME` is not read: clients strip it, and the agent would then see other memory and trust.
+fn default_state(home: &Path) -> PathBuf {
+    home.join(".local/state/sandbook")
+}
+
+pub fn expand_home(text: &str, home: &Path) -> PathBuf {
+    Path::new(text).strip_prefix("~").map_or_else(|_| text.into(), |inside| home.join(inside))
+}

@@ -1,0 +1,137 @@
+//! Parsers for the settings' values. Each error says what would be right.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::paths::expand_home;
+
+const MIN_MEMORY: u64 = 32 << 20;
+const MAX_SECONDS: f64 = 1e9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum SandboxKind {
+    Auto,
+    Docker,
+    Podman,
+    Native,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Toolset {
+    Python,
+    Containers,
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub host: PathBuf,
+    pub guest: PathBuf,
+    pub writable: bool,
+}
+
+impl Mount {
+    pub fn parse(text: &str, base: &Path, home: &Path) -> Result<Self> {
+        let (paths, writable) = match text.rsplit_once(':') {
+            Some((paths, mode @ ("rw" | "ro"))) => (paths, mode == "rw"),
+            _ => (text, false),
+        };
+        let resolve = |host: &str| base.join(expand_home(host, home));
+        // A colon may also be part of the host path.
+        let (host, guest) = match paths.rsplit_once(':') {
+            Some((host, guest)) if !resolve(paths).exists() => (host, Some(PathBuf::from(guest))),
+            _ => (paths, None),
+        };
+        ensure!(!host.is_empty(), "the host path is empty");
+        let written = resolve(host);
+        let host = written.canonicalize().with_context(|| format!("cannot find {}", written.display()))?;
+        let goes_up = |path: &Path| path.components().any(|part| part == Component::ParentDir);
+        let guest = guest.unwrap_or_else(|| if goes_up(&written) { host.clone() } else { written.components().collect() });
+        if !guest.is_absolute() || goes_up(&guest) || guest.parent().is_none() {
+            bail!("the path in the sandbox must be absolute and below /, as in ./data:/data");
+        }
+        Ok(Self { host, guest, writable })
+    }
+}
+
+pub fn parse_choice<T: ValueEnum>(text: &str) -> Result<T> {
+    let choices = T::value_variants().iter().filter_map(|choice| Some(choice.to_possible_value()?.get_name().to_owned()));
+    T::from_str(text, true).map_err(|_| anyhow!("use one of {}", choices.collect::<Vec<_>>().join(", ")))
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration> {
+    let seconds = text.trim().parse().ok().or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
+    let seconds = seconds.filter(|&seconds: &f64| seconds > 0.0).context("use a number of seconds above zero")?;
+    Ok(Duration::from_secs_f64(seconds.min(MAX_SECONDS)))
+}
+
+pub fn parse_count(text: &str, least: u64) -> Result<u64> {
+    let count = text.trim().parse::<u32>().ok().map(u64::from).filter(|&count| count >= least);
+    count.with_context(|| format!("use a whole number from {least}"))
+}
+
+pub fn parse_cpus(text: &str) -> Result<f64> {
+    text.trim().parse().ok().filter(|cpus| (0.01..=4096.0).contains(cpus)).context("use a number such as 2 or 0.5")
+}
+
+/// Sizes as container engines write them: units are powers of 1024.
+pub fn parse_memory(text: &str) -> Result<u64> {
+    let text = text.trim().to_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let shift = match text[number.len()..].trim_end_matches("ib").trim_end_matches('b') {
+        "" => Some(0),
+        "k" => Some(10),
+        "m" => Some(20),
+        "g" => Some(30),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<f64>().ok().zip(shift).map(|(number, shift)| (number * f64::from(1 << shift)) as u64);
+    bytes.filter(|bytes| (MIN_MEMORY..1 << 50).contains(bytes)).context("use a size of at least 32m, such as 512m or 2g")
+}
+
+pub fn parse_glob(text: &str) -> Result<String> {
+    ensure!(text.contains(['.', '*']), "write server.tool, such as '{text}.*' or '*.{text}'");
+    globset::Glob::new(text)?;
+    Ok(text.to_owned())
+}
+
+pub fn parse_address(text: &str) -> Result<SocketAddr> {
+    match text.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text.to_socket_addrs().ok().and_then(Iterator::min).context("use HOST:PORT, such as 127.0.0.1:3000"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_sizes() {
+        let parsed = ["512m", "1.5G", "64 MiB", "2gb", "512", "lots", "-1g"].map(|text| parse_memory(text).ok());
+        assert_eq!(parsed, [Some(512 << 20), Some(3 << 29), Some(64 << 20), Some(2 << 30), None, None, None]);
+    }
+
+    #[test]
+    fn seconds() {
+        let parsed = ["30", " 0.5 ", "2m", "0", "-3", "NaN", "soon"].map(|text| parse_seconds(text).ok());
+        let [long, short, minutes] = [30_000, 500, 120_000].map(|ms| Some(Duration::from_millis(ms)));
+        assert_eq!(parsed, [long, short, minutes, None, None, None, None]);
+    }
+
+    #[test]
+    fn mounts() {
+        let folder = tempfile::tempdir().unwrap();
+        let base = folder.path().canonicalize().unwrap();
+        std::fs::create_dir(base.join("a:b")).unwrap();
+        let parse = |text| Mount::parse(text, &base, &base).map(|mount| (mount.guest, mount.writable)).ok();
+        assert_eq!(parse("./a:b"), Some((base.join("a:b"), false)));
+        assert_eq!(parse("~/a:b:/data:rw"), Some(("/data".into(), true)));
+        assert_eq!([parse("missing"), parse(".:relative"), parse(".:/a/../b")], [None, None, None]);
+    }
+}

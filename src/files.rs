@@ -1,0 +1,96 @@
+//! Private files that are written whole or not at all.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.with_context(|| format!("cannot create the folder {}", path.display()))
+}
+
+pub fn open_private_log(path: &Path) -> Result<File> {
+    path.parent().map(create_private_dir).transpose()?;
+    let file = OpenOptions::new().create(true).append(true).mode(0o600).open(path);
+    file.with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Blocks until no other process holds the lock. Dropping the file releases it.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = open_private_log(path)?;
+    file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
+    Ok(file)
+}
+
+/// Replaces a file in one step. An existing file keeps its mode and the links to it; a new one is private.
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+        draft.write_all(content)?;
+        if let Ok(existing) = path.metadata() {
+            draft.as_file().set_permissions(existing.permissions())?;
+        }
+        draft.as_file().sync_data()?;
+        draft.persist(&path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file that a person wrote, without its byte order mark. `None` if there is no such file.
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
+    match std::fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+const STORED_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    data: T,
+}
+
+/// Writes one of sandbook's own JSON files, with its format version.
+pub fn store<T: Serialize>(path: &Path, data: &T) -> Result<()> {
+    path.parent().map(create_private_dir).transpose()?;
+    replace(path, &serde_json::to_vec(&Stored { version: STORED_VERSION, data })?)
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let read = || -> Result<Option<T>> {
+        let Some(text) = read_text(path)? else { return Ok(None) };
+        let stored: Stored<&serde_json::value::RawValue> = serde_json::from_str(&text)?;
+        if stored.version > STORED_VERSION {
+            bail!("it has format version {}, which needs a newer sandbook", stored.version);
+        }
+        Ok(Some(serde_json::from_str(stored.data.get())?))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A file name that stands for any bytes.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..16])
+}
+
+pub fn new_secret() -> Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).context("the system gave no random numbers")?;
+    Ok(hex::encode(bytes))
+}
+
+pub fn unix_milliseconds() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64)
+}

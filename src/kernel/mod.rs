@@ -1,0 +1,160 @@
+//! Python in a sandbox: starting it, and the messages both ways.
+
+mod message;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bytes::{Bytes, BytesMut};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use include_dir::{Dir, include_dir};
+pub use message::{Death, Display, Done, MemoryRequest, Message, Name, Request, ToolCall};
+use serde::Serialize;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
+
+use crate::sandbox::{Backend, Chunk, Room, Sandbox};
+
+const BOOT: &str = include_str!("../../sandbox-image/boot.py");
+static PACKAGE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sandbox-image/sandbook_kernel");
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_LAST_WORDS: usize = 2000;
+
+/// What a worker needs before its first cell.
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Setup {
+    /// Each server's name, with the name of its variable.
+    pub servers: BTreeMap<String, String>,
+    /// Each saved tool's name, with its source.
+    pub tools: BTreeMap<String, String>,
+}
+
+pub struct Kernel {
+    pub python_version: String,
+    sandbox: Box<dyn Sandbox>,
+    outgoing: mpsc::UnboundedSender<Bytes>,
+    output: BoxStream<'static, std::io::Result<Chunk>>,
+    buffer: BytesMut,
+    last_words: Vec<u8>,
+}
+
+impl Kernel {
+    pub async fn start(backend: &dyn Backend) -> Result<Self> {
+        let command = [&backend.python()?, "-u", "-c", BOOT].map(str::to_owned).to_vec();
+        let (sandbox, process) = backend.start(command, Room::default()).await?;
+        let (outgoing, mut frames) = mpsc::unbounded_channel::<Bytes>();
+        let mut input = process.input;
+        tokio::spawn(async move {
+            while let Some(frame) = frames.recv().await {
+                input.write_all(&frame).await?;
+                input.flush().await?;
+            }
+            input.shutdown().await
+        });
+        let _ = outgoing.send(sources()?);
+        let mut kernel = Self {
+            python_version: String::new(),
+            sandbox,
+            outgoing,
+            output: process.output,
+            buffer: BytesMut::new(),
+            last_words: Vec::new(),
+        };
+        match tokio::time::timeout(START_TIMEOUT, kernel.greeting()).await.unwrap_or_else(|_| bail!("it did not answer")) {
+            Ok(()) => Ok(kernel),
+            Err(error) => {
+                kernel.stop().await;
+                let label = backend.label();
+                bail!("Python did not start in the sandbox ({label}): {error:#}\nCheck --image or --python, and the limits.")
+            }
+        }
+    }
+
+    async fn greeting(&mut self) -> Result<()> {
+        loop {
+            match self.next().await? {
+                Message::Ready(version) => {
+                    self.python_version = version;
+                    return Ok(());
+                }
+                Message::Output { bytes, .. } => self.keep_last_words(&bytes),
+                _ => {}
+            }
+        }
+    }
+
+    /// An error means that the kernel is gone, and says how. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Message> {
+        loop {
+            if let Some(frame) = wire::decode(&mut self.buffer)? {
+                return Message::parse(frame);
+            }
+            match self.output.next().await.transpose().context("the connection to it broke")? {
+                Some(Chunk::Stdout(bytes)) => self.buffer.extend_from_slice(&bytes),
+                Some(Chunk::Stderr(bytes)) => self.keep_last_words(&bytes),
+                None if self.last_words.is_empty() => bail!("it ended"),
+                None => bail!("{}", String::from_utf8_lossy(&self.last_words).trim()),
+            }
+        }
+    }
+
+    fn keep_last_words(&mut self, bytes: &[u8]) {
+        self.last_words.extend_from_slice(bytes);
+        self.last_words.drain(..self.last_words.len().saturating_sub(MAX_LAST_WORDS));
+    }
+
+    pub fn set_up(&self, setup: &Setup) {
+        self.send(wire::SETUP, 0, &serde_json::to_vec(setup).unwrap_or_default());
+    }
+
+    pub fn run(&self, number: u64, code: &str) {
+        self.send(wire::RUN, number, code.as_bytes());
+    }
+
+    pub fn interrupt(&self, number: u64) {
+        self.send(wire::INTERRUPT, number, &[]);
+    }
+
+    pub fn undo(&self) {
+        self.send(wire::UNDO, 0, &[]);
+    }
+
+    /// Asks for the names after `path.` that start with `prefix`, or without one, for the variables.
+    pub fn inspect(&self, id: u64, path: &[String], prefix: Option<&str>) {
+        self.send(wire::INSPECT, id, serde_json::json!({"path": path, "prefix": prefix}).to_string().as_bytes());
+    }
+
+    /// Answers a request with a value's JSON, or with the message of the error to raise.
+    pub fn answer(&self, id: u64, answer: Result<&str, &str>) {
+        match answer {
+            Ok(json) => self.send(wire::REPLY, id, json.as_bytes()),
+            Err(message) => self.send(wire::FAILURE, id, message.as_bytes()),
+        }
+    }
+
+    /// A failure to write shows up as the end of the output.
+    fn send(&self, kind: u8, id: u64, payload: &[u8]) {
+        let _ = self.outgoing.send(wire::encode(kind, id, payload));
+    }
+
+    pub async fn stop(self) {
+        drop((self.outgoing, self.output));
+        self.sandbox.stop().await;
+    }
+}
+
+/// The kernel's modules, as `boot.py` reads them.
+fn sources() -> Result<Bytes> {
+    let modules = PACKAGE.files().filter_map(|file| {
+        let module = match file.path().to_str()?.strip_suffix(".py")? {
+            "__init__" => "sandbook_kernel".to_owned(),
+            name => format!("sandbook_kernel.{name}"),
+        };
+        Some((module, file.contents_utf8()?))
+    });
+    let json = serde_json::to_vec(&modules.collect::<BTreeMap<_, _>>())?;
+    Ok([&(json.len() as u32).to_be_bytes()[..], &json].concat().into())
+}

@@ -1,0 +1,100 @@
+use serde_json::{Map, Value};
+
+use super::{Call, CellId, CellKind, Failure, Lookup, Shown};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cell {
+    pub id: CellId,
+    pub kind: CellKind,
+    pub source: String,
+    /// Who ran it last.
+    pub author: Option<String>,
+    pub number: Option<u64>,
+    pub state: CellState,
+    pub micros: Option<u64>,
+    pub outputs: Vec<Output>,
+    pub failure: Option<Failure>,
+    pub calls: Vec<Call>,
+    pub lookups: Vec<Lookup>,
+    /// The cell's JSON in the file that it came from, so that saving keeps what sandbook does not understand.
+    pub stored: Map<String, Value>,
+    /// Changes when anything but the end of the output does, so that views know what to redo.
+    pub revision: u64,
+    /// About how many bytes the outputs and calls hold.
+    pub(super) weight: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CellState {
+    /// Not run in this session.
+    #[default]
+    Idle,
+    Queued,
+    Running,
+    Finished,
+    Undone,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    Text(String),
+    /// This many bytes are not kept.
+    Gap(u64),
+    Shown(Shown),
+}
+
+impl Cell {
+    pub fn is_busy(&self) -> bool {
+        matches!(self.state, CellState::Queued | CellState::Running)
+    }
+
+    pub(super) fn push_text(&mut self, text: &str) {
+        match self.outputs.last_mut() {
+            Some(Output::Text(before)) => before.push_str(text),
+            _ => self.outputs.push(Output::Text(text.to_owned())),
+        }
+    }
+
+    pub(super) fn skip_to(&mut self, bytes: u64, tail: String) {
+        if let [.., Output::Gap(_), Output::Text(_)] = self.outputs[..] {
+            self.outputs.truncate(self.outputs.len() - 2);
+        }
+        self.outputs.extend([Output::Gap(bytes), Output::Text(tail)]);
+    }
+
+    pub(super) fn call_mut(&mut self, id: u64) -> Option<&mut Call> {
+        self.calls.iter_mut().rfind(|call| call.id == id)
+    }
+
+    pub(super) fn clear_run(&mut self) {
+        (self.outputs, self.calls, self.lookups) = Default::default();
+        (self.number, self.micros, self.failure, self.state) = Default::default();
+        self.stored.shift_remove("outputs");
+        self.stored.shift_remove("execution_count");
+    }
+
+    /// The outputs and the error as plain text. An image is a line that differs when the image does.
+    pub fn output_text(&self) -> String {
+        let mut text = String::new();
+        let failure = self.failure.iter().map(|failure| (failure.text.clone(), true));
+        let outputs = self.outputs.iter().map(|output| match output {
+            Output::Text(text) => (text.clone(), false),
+            Output::Gap(bytes) => (gap_note(*bytes), true),
+            Output::Shown(Shown::Value { text, .. }) => (text.clone(), true),
+            Output::Shown(Shown::Image(image)) => {
+                (format!("[{} {}]", image.mime_type, &crate::files::digest(&*image.base64)[..8]), true)
+            }
+        });
+        for (part, is_line) in outputs.chain(failure) {
+            if is_line && !text.is_empty() && !text.ends_with('\n') {
+                text.push('\n');
+            }
+            text.extend([&part, if is_line { "\n" } else { "" }]);
+        }
+        text
+    }
+}
+
+pub fn gap_note(bytes: u64) -> String {
+    format!("[{} of output not kept here]", crate::text::size(bytes))
+}

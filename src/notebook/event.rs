@@ -1,0 +1,197 @@
+//! What happens in a session. These are the journal's records: see `docs/formats.md` before changing one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// Chosen at random by whoever makes the cell, so that nobody has to wait for one.
+pub type CellId = u64;
+
+pub const PERSON: &str = "you";
+const MAX_ABRIDGED: usize = 256 << 10;
+const ABRIDGED_HEAD: usize = 4000;
+
+pub fn new_cell_id() -> CellId {
+    // Programs that read JSON numbers as doubles keep 53 bits.
+    fastrand::u64(1..1 << 53)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Edited(Edit),
+    /// The servers' variables and the saved tools that cells start with.
+    SetUp { servers: BTreeMap<String, String>, tools: BTreeMap<String, String> },
+    /// A cell is to run. A new one goes at the end; a known one loses its outputs.
+    Queued { cell: CellId, number: u64, author: String, source: String },
+    Started { cell: CellId },
+    Output { cell: CellId, text: String },
+    /// Output past the streaming limit: the size of the gap so far, and the text after it.
+    Skipped { cell: CellId, bytes: u64, tail: String },
+    Shown { cell: CellId, shown: Shown },
+    CallStarted { cell: CellId, call: Call },
+    Decided { cell: CellId, call: u64, decision: Decision },
+    CallEnded { cell: CellId, call: u64, micros: u64, answer: Answer },
+    LookedUp { cell: CellId, lookup: Lookup },
+    Finished { cell: CellId, micros: u64, failure: Option<Failure>, reply_bytes: u64 },
+    /// The variables went back to what they were after the cell numbered `to`, or to none for 0.
+    Rewound { to: u64, cause: Rewind },
+}
+
+/// A change to the notebook that runs nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    /// A notebook file's JSON, which replaces all cells. `ids` has one id for each of its cells.
+    Opened { file: Map<String, Value>, ids: Vec<CellId> },
+    /// `after: None` is the top.
+    Inserted { cell: CellId, after: Option<CellId>, kind: CellKind, source: String },
+    Written { cell: CellId, kind: CellKind, source: String },
+    Moved { cell: CellId, after: Option<CellId> },
+    Deleted { cell: CellId },
+    /// Brings back the cell that was deleted last.
+    Restored,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CellKind {
+    #[default]
+    Code,
+    Markdown,
+    Raw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rewind {
+    Undo,
+    Restart,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shown {
+    /// `data` is JSON text, for values that can be browsed. `last` marks the cell's last expression.
+    Value { text: String, data: Option<String>, last: bool },
+    Image(Image),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub mime_type: String,
+    pub base64: Arc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// An exception's class, or `Timeout`, `Interrupted`, `Crash`, `Cancelled` or `NoSandbox`.
+    pub name: String,
+    pub text: String,
+}
+
+impl Failure {
+    /// Whether the cell was stopped from outside or never began, so that running it again proves nothing.
+    pub fn was_stopped(&self) -> bool {
+        ["Interrupted", "Cancelled", "NoSandbox"].contains(&self.name.as_str())
+    }
+}
+
+/// JSON is kept as text here, because tools that save notebooks sort keys and round large numbers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: u64,
+    pub server: String,
+    pub tool: String,
+    pub arguments: Arc<str>,
+    /// The request as the cell spelled it, if that says more than the three fields above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spelled: Option<Arc<str>>,
+    /// Since the start of the cell.
+    pub start_micros: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decision>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub micros: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+}
+
+impl Call {
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.server, self.tool)
+    }
+}
+
+/// A search, a page of docs or a use of memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
+    pub request: Arc<str>,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// A `Plain` value as JSON.
+    Value(Arc<str>),
+    Error(String),
+    /// The start of a value that is too large for a screen to hold.
+    Abridged { bytes: u64, head: String },
+}
+
+impl Answer {
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Value(json) => json.len() as u64,
+            Self::Error(message) => message.len() as u64,
+            Self::Abridged { bytes, .. } => *bytes,
+        }
+    }
+
+    fn abridge(&mut self) {
+        if let Self::Value(json) = self
+            && json.len() > MAX_ABRIDGED
+        {
+            *self = Self::Abridged { bytes: json.len() as u64, head: crate::text::shorten(json, ABRIDGED_HEAD) };
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Allowed,
+    AllowedForSession,
+    Refused,
+    /// By `--deny`.
+    Denied,
+    /// `--ask` matched, and there was nobody to ask.
+    Unattended,
+}
+
+impl Event {
+    /// The event as screens get it. The journal alone has large arguments and results whole.
+    pub fn abridged(mut self) -> Self {
+        let abridge = |json: &mut Arc<str>| {
+            if json.len() > MAX_ABRIDGED {
+                *json = crate::text::shorten(json, ABRIDGED_HEAD).into();
+            }
+        };
+        match &mut self {
+            Self::CallStarted { call, .. } => {
+                abridge(&mut call.arguments);
+                call.spelled.as_mut().map(abridge);
+            }
+            Self::CallEnded { answer, .. } => answer.abridge(),
+            Self::LookedUp { lookup, .. } => {
+                abridge(&mut lookup.request);
+                lookup.answer.abridge();
+            }
+            _ => {}
+        }
+        self
+    }
+}

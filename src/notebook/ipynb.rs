@@ -1,0 +1,220 @@
+//! Jupyter's notebook format. Whatever sandbook does not understand is carried through as JSON.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Call, Cell, CellId, CellKind, CellState, Edit, Failure, Image, Lookup, Notebook, Output, Shown};
+use crate::files;
+
+const VERSION: u64 = 1;
+const MAX_FILE: u64 = 1 << 30;
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// `metadata.sandbook` of a notebook.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct NotebookRecord {
+    version: u64,
+    servers: BTreeMap<String, String>,
+    tools: BTreeMap<String, String>,
+}
+
+/// `metadata.sandbook` of a cell.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct CellRecord {
+    author: Option<String>,
+    micros: Option<u64>,
+    undone: bool,
+    calls: Vec<Call>,
+    lookups: Vec<Lookup>,
+}
+
+/// Checks a notebook file, and gives the edit that opens it.
+pub fn open(path: &Path) -> Result<Edit> {
+    let read = || {
+        ensure!(path.metadata()?.len() <= MAX_FILE, "it is larger than {}", crate::text::size(MAX_FILE));
+        let text = files::read_text(path)?.unwrap_or_default();
+        opening(serde_json::from_str(&text).context("it is not a JSON object")?)
+    };
+    read().with_context(|| format!("cannot open the notebook {}", path.display()))
+}
+
+pub fn opening(file: Map<String, Value>) -> Result<Edit> {
+    match file.get("nbformat").and_then(Value::as_u64) {
+        Some(4) => {}
+        Some(other) => bail!("it is nbformat {other}, not 4. Convert it with `jupyter nbconvert --to notebook`."),
+        None => bail!("it has no nbformat number"),
+    }
+    let record: NotebookRecord = record_of(&file).context("metadata.sandbook is damaged")?;
+    ensure!(record.version <= VERSION, "its record has version {}, which needs a newer sandbook", record.version);
+    let cells = file.get("cells").and_then(Value::as_array).context("it has no list of cells")?;
+    for (index, cell) in cells.iter().enumerate() {
+        check_cell(cell).with_context(|| format!("cell {}", index + 1))?;
+    }
+    let ids = cells.iter().map(|_| super::new_cell_id()).collect();
+    Ok(Edit::Opened { file, ids })
+}
+
+fn check_cell(cell: &Value) -> Result<()> {
+    let fields = cell.as_object().context("it is not an object")?;
+    CellKind::deserialize(&cell["cell_type"]).context("cell_type is wrong")?;
+    joined(&cell["source"]).context("source is not text")?;
+    ensure!(cell["outputs"].is_null() || cell["outputs"].is_array(), "outputs is not a list");
+    record_of::<CellRecord>(fields).context("metadata.sandbook is damaged").map(drop)
+}
+
+fn record_of<T: Default + for<'a> Deserialize<'a>>(owner: &Map<String, Value>) -> serde_json::Result<T> {
+    owner.get("metadata").and_then(|metadata| metadata.get("sandbook")).map_or_else(|| Ok(T::default()), T::deserialize)
+}
+
+/// nbformat allows text to be a string or a list of lines.
+fn joined(text: &Value) -> Option<String> {
+    match text {
+        Value::Array(lines) => lines.iter().map(Value::as_str).collect(),
+        whole => whole.as_str().map(str::to_owned),
+    }
+}
+
+pub(super) fn read(mut file: Map<String, Value>, ids: &[CellId]) -> (Notebook, Vec<Cell>) {
+    let NotebookRecord { servers, tools, .. } = record_of(&file).unwrap_or_default();
+    let cells = match file.shift_remove("cells") {
+        Some(Value::Array(cells)) => cells.into_iter().zip(ids).map(|(cell, &id)| read_cell(cell, id)).collect(),
+        _ => Vec::new(),
+    };
+    (Notebook { stored: file, servers, tools, ..Notebook::default() }, cells)
+}
+
+fn read_cell(json: Value, id: CellId) -> Cell {
+    let mut cell = Cell {
+        id,
+        kind: CellKind::deserialize(&json["cell_type"]).unwrap_or_default(),
+        source: joined(&json["source"]).unwrap_or_default(),
+        number: json["execution_count"].as_u64(),
+        ..Cell::default()
+    };
+    json["outputs"].as_array().into_iter().flatten().for_each(|output| read_output(output, &mut cell));
+    if let Value::Object(stored) = json {
+        let record: CellRecord = record_of(&stored).unwrap_or_default();
+        (cell.author, cell.micros, cell.calls, cell.lookups) = (record.author, record.micros, record.calls, record.lookups);
+        cell.state = if record.undone { CellState::Undone } else { CellState::Idle };
+        cell.stored = stored;
+    }
+    cell
+}
+
+fn read_output(output: &Value, cell: &mut Cell) {
+    let data = &output["data"];
+    match output["output_type"].as_str() {
+        Some("stream") => cell.push_text(&joined(&output["text"]).unwrap_or_default()),
+        Some("error") => {
+            let lines = output["traceback"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let name = output["ename"].as_str().unwrap_or("Error").to_owned();
+            cell.failure = Some(Failure { name, text: lines.collect::<Vec<_>>().join("\n") });
+        }
+        kind => {
+            let image = IMAGE_TYPES.iter().find_map(|&mime_type| {
+                let base64 = joined(&data[mime_type])?.split_whitespace().collect::<String>().into();
+                Some(Shown::Image(Image { mime_type: mime_type.into(), base64 }))
+            });
+            let types = || data.as_object().into_iter().flat_map(Map::keys).cloned().collect::<Vec<_>>().join(", ");
+            cell.outputs.push(Output::Shown(image.unwrap_or_else(|| Shown::Value {
+                text: joined(&data["text/plain"]).unwrap_or_else(|| format!("[{}]", types())),
+                data: (output["metadata"]["sandbook"]["data"].as_str().map(str::to_owned))
+                    .or_else(|| data.get("application/json").map(Value::to_string)),
+                last: kind == Some("execute_result"),
+            })));
+        }
+    }
+}
+
+pub fn to_json(notebook: &Notebook) -> Map<String, Value> {
+    let mut ids = HashSet::new();
+    let cells: Vec<_> = notebook.cells().map(|cell| write_cell(cell, &mut ids)).collect();
+    let mut file = Map::from_iter([("cells".to_owned(), cells.into())]);
+    file.extend(notebook.stored.clone());
+    let metadata = metadata_of(&mut file);
+    if notebook.stored.is_empty() {
+        metadata["kernelspec"] = json!({"display_name": "Python 3", "language": "python", "name": "python3"});
+        metadata["language_info"] = json!({"name": "python"});
+    }
+    // Saved tools that no cell names are nobody else's business.
+    let mut tools = notebook.tools.clone();
+    tools.retain(|name, _| notebook.cells().any(|cell| cell.source.contains(name)));
+    metadata["sandbook"] = json!(NotebookRecord { version: VERSION, servers: notebook.servers.clone(), tools });
+    let minor = file.get("nbformat_minor").and_then(Value::as_u64).unwrap_or(0).max(5);
+    file.extend([("nbformat".to_owned(), 4.into()), ("nbformat_minor".to_owned(), minor.into())]);
+    file
+}
+
+/// Laid out as Jupyter does, so that saving in either makes small diffs.
+pub fn to_bytes(notebook: &Notebook) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let formatter = serde_json::ser::PrettyFormatter::with_indent(b" ");
+    to_json(notebook).serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, formatter))?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+fn metadata_of(owner: &mut Map<String, Value>) -> &mut Value {
+    let metadata = owner.entry("metadata").or_insert(Value::Null);
+    if !metadata.is_object() {
+        *metadata = json!({});
+    }
+    metadata
+}
+
+fn lines(text: &str) -> Value {
+    text.split_inclusive('\n').collect()
+}
+
+fn write_cell(cell: &Cell, ids: &mut HashSet<String>) -> Value {
+    let mut json = cell.stored.clone();
+    json.insert("cell_type".into(), json!(cell.kind));
+    let is_valid = |id: &&str| (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let kept = json.get("id").and_then(Value::as_str).filter(is_valid).filter(|id| ids.insert((*id).to_owned()));
+    let id = kept.map_or_else(|| format!("{:014x}", cell.id), str::to_owned);
+    json.insert("id".into(), id.into());
+    let metadata = metadata_of(&mut json);
+    if cell.kind == CellKind::Code && cell.author.is_some() {
+        let Cell { author, micros, calls, lookups, .. } = cell.clone();
+        metadata["sandbook"] = json!(CellRecord { author, micros, undone: cell.state == CellState::Undone, calls, lookups });
+    }
+    json.insert("source".into(), lines(&cell.source));
+    if cell.kind == CellKind::Code {
+        json.shift_remove("attachments");
+        json.entry("execution_count").or_insert(json!(cell.number));
+        if !json.get("outputs").is_some_and(Value::is_array) {
+            json.insert("outputs".into(), write_outputs(cell));
+        }
+    }
+    json.into()
+}
+
+fn write_outputs(cell: &Cell) -> Value {
+    let stream = |text: &str| json!({"output_type": "stream", "name": "stdout", "text": lines(text)});
+    let outputs = cell.outputs.iter().map(|output| match output {
+        Output::Text(text) => stream(text),
+        Output::Gap(bytes) => stream(&format!("\n{}\n", super::gap_note(*bytes))),
+        Output::Shown(Shown::Image(Image { mime_type, base64 })) => {
+            json!({"output_type": "display_data", "data": {mime_type: base64}, "metadata": {}})
+        }
+        Output::Shown(Shown::Value { text, data, last }) => {
+            let metadata = data.as_ref().map_or(json!({}), |data| json!({"sandbook": {"data": data}}));
+            let mut output = json!({"output_type": "display_data", "data": {"text/plain": lines(text)}, "metadata": metadata});
+            if *last {
+                (output["output_type"], output["execution_count"]) = ("execute_result".into(), json!(cell.number));
+            }
+            output
+        }
+    });
+    let failure = cell.failure.iter().map(|Failure { name, text }| {
+        let summary = text.lines().rev().find_map(|line| line.split_once(&format!("{name}: "))).map_or("", |parts| parts.1);
+        json!({"output_type": "error", "ename": name, "evalue": summary, "traceback": text.split('\n').collect::<Value>()})
+    });
+    outputs.chain(failure).collect()
+}

@@ -1,0 +1,221 @@
+//! A notebook is what folding a session's events gives. Plain data: no async and no terminal.
+
+mod cell;
+mod event;
+pub mod export;
+pub mod ipynb;
+pub mod journal;
+pub mod stored;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use cell::{Cell, CellState, Output, gap_note};
+pub use event::*;
+use serde_json::{Map, Value};
+
+const MAX_DELETED: usize = 50;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notebook {
+    cells: HashMap<CellId, Cell>,
+    order: Vec<CellId>,
+    /// Each with its place.
+    deleted: Vec<(usize, Cell)>,
+    /// The file's JSON apart from its cells.
+    pub stored: Map<String, Value>,
+    pub servers: BTreeMap<String, String>,
+    pub tools: BTreeMap<String, String>,
+    /// The size of all tool results, and of all replies to agents.
+    pub result_bytes: u64,
+    pub reply_bytes: u64,
+    weight: usize,
+    revision: u64,
+}
+
+impl FromIterator<Event> for Notebook {
+    fn from_iter<I: IntoIterator<Item = Event>>(events: I) -> Self {
+        let mut notebook = Self::default();
+        events.into_iter().for_each(|event| notebook.apply(event));
+        notebook
+    }
+}
+
+impl Notebook {
+    pub fn order(&self) -> &[CellId] {
+        &self.order
+    }
+
+    pub fn cells(&self) -> impl DoubleEndedIterator<Item = &Cell> {
+        self.order.iter().filter_map(|id| self.cells.get(id))
+    }
+
+    pub fn get(&self, id: CellId) -> Option<&Cell> {
+        self.cells.get(&id)
+    }
+
+    pub fn position(&self, id: CellId) -> Option<usize> {
+        self.order.iter().rposition(|&other| other == id)
+    }
+
+    /// The cell that [`Edit::Restored`] would bring back.
+    pub fn last_deleted(&self) -> Option<CellId> {
+        self.deleted.last().map(|(_, cell)| cell.id)
+    }
+
+    pub fn apply(&mut self, event: Event) {
+        match event {
+            Event::Edited(edit) => self.edit(edit),
+            Event::SetUp { servers, tools } => {
+                self.servers.extend(servers);
+                if self.tools.is_empty() {
+                    self.tools = tools;
+                }
+            }
+            Event::Queued { cell, number, author, source } => {
+                if !self.cells.contains_key(&cell) {
+                    self.insert(self.order.len(), Cell { id: cell, ..Cell::default() });
+                }
+                self.change(cell, 0, |cell| {
+                    cell.clear_run();
+                    (cell.kind, cell.state) = (CellKind::Code, CellState::Queued);
+                    (cell.number, cell.author, cell.source) = (Some(number), Some(author), source);
+                });
+            }
+            Event::Started { cell } => self.change(cell, 0, |cell| cell.state = CellState::Running),
+            Event::Output { cell, text } => self.grow(cell, text.len(), |cell| cell.push_text(&text)),
+            Event::Skipped { cell, bytes, tail } => self.change(cell, 0, |cell| cell.skip_to(bytes, tail)),
+            Event::Shown { cell, shown } => {
+                let weight = match &shown {
+                    Shown::Value { text, .. } => 2 * text.len(),
+                    Shown::Image(image) => image.base64.len(),
+                };
+                self.grow(cell, weight, |cell| cell.outputs.push(Output::Shown(shown)));
+            }
+            Event::CallStarted { cell, call } => self.grow(cell, call.arguments.len(), |cell| cell.calls.push(call)),
+            Event::Decided { cell, call, decision } => self.grow(cell, 0, |cell| {
+                cell.call_mut(call).into_iter().for_each(|call| call.decision = Some(decision));
+            }),
+            Event::CallEnded { cell, call, micros, answer } => {
+                self.result_bytes += answer.bytes();
+                self.grow(cell, weight_of(&answer), |cell| {
+                    if let Some(call) = cell.call_mut(call) {
+                        (call.micros, call.answer) = (Some(micros), Some(answer));
+                    }
+                });
+            }
+            Event::LookedUp { cell, lookup } => {
+                self.grow(cell, lookup.request.len() + weight_of(&lookup.answer), |cell| cell.lookups.push(lookup));
+            }
+            Event::Finished { cell, micros, failure, reply_bytes } => {
+                self.reply_bytes += reply_bytes;
+                self.grow(cell, 0, |cell| (cell.state, cell.micros, cell.failure) = (CellState::Finished, Some(micros), failure));
+            }
+            Event::Rewound { to, cause: Rewind::Undo } => {
+                let is_undone = |cell: &&mut Cell| cell.state == CellState::Finished && cell.number > Some(to);
+                self.cells.values_mut().filter(is_undone).for_each(|cell| cell.state = CellState::Undone);
+            }
+            Event::Rewound { cause: Rewind::Restart, .. } => {}
+        }
+    }
+
+    fn edit(&mut self, edit: Edit) {
+        match edit {
+            Edit::Opened { file, ids } => {
+                let revision = self.revision + 1;
+                let (opened, cells) = ipynb::read(file, &ids);
+                *self = Self { revision, ..opened };
+                cells.into_iter().for_each(|cell| self.insert(self.order.len(), Cell { revision, ..cell }));
+            }
+            Edit::Inserted { cell, after, kind, source } if !self.cells.contains_key(&cell) => {
+                self.insert(self.place_after(after), Cell { id: cell, kind, source, ..Cell::default() });
+            }
+            Edit::Inserted { .. } => {}
+            Edit::Written { cell, kind, source } => self.change(cell, 0, |cell| {
+                if kind != cell.kind {
+                    cell.clear_run();
+                }
+                (cell.kind, cell.source) = (kind, source);
+            }),
+            Edit::Moved { cell, after } => {
+                if let Some(position) = self.position(cell) {
+                    self.order.remove(position);
+                    self.order.insert(self.place_after(after), cell);
+                }
+            }
+            Edit::Deleted { cell } => {
+                if let Some((position, cell)) = self.position(cell).zip(self.cells.remove(&cell)) {
+                    self.order.remove(position);
+                    self.weight -= cell.weight;
+                    self.deleted.push((position, cell));
+                    self.deleted.drain(..self.deleted.len().saturating_sub(MAX_DELETED));
+                }
+            }
+            Edit::Restored => {
+                if let Some((position, cell)) = self.deleted.pop().filter(|(_, cell)| !self.cells.contains_key(&cell.id)) {
+                    self.insert(position.min(self.order.len()), cell);
+                }
+            }
+        }
+    }
+
+    fn place_after(&self, after: Option<CellId>) -> usize {
+        after.map_or(0, |after| self.position(after).map_or(self.order.len(), |position| position + 1))
+    }
+
+    fn insert(&mut self, position: usize, cell: Cell) {
+        self.order.insert(position, cell.id);
+        self.weight += cell.weight;
+        self.cells.insert(cell.id, cell);
+    }
+
+    fn grow(&mut self, id: CellId, weight: usize, change: impl FnOnce(&mut Cell)) {
+        if let Some(cell) = self.cells.get_mut(&id) {
+            change(cell);
+            cell.weight += weight;
+            self.weight += weight;
+        } else if let Some((_, cell)) = self.deleted.iter_mut().find(|(_, cell)| cell.id == id) {
+            change(cell);
+        }
+    }
+
+    fn change(&mut self, id: CellId, weight: usize, change: impl FnOnce(&mut Cell)) {
+        self.revision += 1;
+        let revision = self.revision;
+        self.grow(id, weight, |cell| {
+            change(cell);
+            cell.revision = revision;
+        });
+    }
+
+    /// Marks cells that will never finish, because their session has ended.
+    pub fn abandon_busy_cells(&mut self) {
+        for cell in self.cells.values_mut().filter(|cell| cell.is_busy()) {
+            let text = "The session ended before this cell did.".to_owned();
+            (cell.state, cell.failure) = (CellState::Finished, Some(Failure { name: "Cancelled".into(), text }));
+        }
+    }
+
+    /// Drops the outputs and calls of the first cells, until the rest hold about `budget` bytes.
+    pub fn trim_to(&mut self, budget: usize) {
+        if self.weight <= budget {
+            return;
+        }
+        for id in self.order.clone() {
+            let weight = self.cells.get(&id).map_or(0, |cell| cell.weight);
+            if weight > 0 && self.weight > budget / 4 * 3 {
+                self.weight -= weight;
+                self.change(id, 0, |cell| {
+                    (cell.outputs, cell.weight) = (vec![Output::Gap(weight as u64), Output::Text(String::new())], 0);
+                    (cell.calls, cell.lookups) = Default::default();
+                });
+            }
+        }
+    }
+}
+
+fn weight_of(answer: &Answer) -> usize {
+    match answer {
+        Answer::Abridged { head, .. } => head.len(),
+        whole => whole.bytes() as usize,
+    }
+}

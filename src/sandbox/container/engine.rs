@@ -1,0 +1,100 @@
+//! Finds a container engine that answers.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bollard::Docker;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::config::{SandboxKind, variable};
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Engine {
+    pub docker: Docker,
+    /// `docker` or `podman`, by the engine's own account.
+    pub name: &'static str,
+}
+
+impl Engine {
+    pub async fn find(kind: SandboxKind) -> Result<Self> {
+        let mut failures = Vec::new();
+        for address in addresses(kind)? {
+            match Self::connect(&address).await {
+                Ok(engine) if kind == SandboxKind::Podman && engine.name != "podman" => {
+                    failures.push(format!("{address} is Docker"));
+                }
+                Ok(engine) => return Ok(engine),
+                Err(error) => failures.push(format!("{address}: {}", error.root_cause())),
+            }
+        }
+        let found = if failures.is_empty() { "no socket was found".into() } else { failures.join("; ") };
+        let remedy = match kind {
+            SandboxKind::Podman => "Run `systemctl --user start podman.socket` or `podman machine start`",
+            SandboxKind::Docker => "Start Docker or set DOCKER_HOST",
+            _ => "Start Docker or Podman, or set DOCKER_HOST",
+        };
+        bail!("no container engine answers ({found}). {remedy}, or on Linux use --sandbox native without --image.")
+    }
+
+    async fn connect(address: &str) -> Result<Self> {
+        let docker = Docker::connect_with_host(address)?;
+        let version = tokio::time::timeout(ANSWER_TIMEOUT, docker.version()).await.ok().context("no answer in 5 s")??;
+        let is_podman = version.components.iter().flatten().any(|part| part.name.contains("Podman"));
+        Ok(Self { docker, name: if is_podman { "podman" } else { "docker" } })
+    }
+}
+
+/// An engine that the user chose is the only one tried, so that cells never land on another.
+fn addresses(kind: SandboxKind) -> Result<Vec<String>> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let existing = |sockets: Vec<PathBuf>| {
+        sockets.into_iter().filter(|socket| socket.exists()).map(|socket| format!("unix://{}", socket.display())).collect()
+    };
+    if kind == SandboxKind::Podman {
+        let chosen: Vec<_> = ["CONTAINER_HOST", "DOCKER_HOST"].into_iter().filter_map(variable).collect();
+        return Ok(if chosen.is_empty() { existing(podman_sockets()) } else { chosen });
+    }
+    if let Some(address) = variable("DOCKER_HOST").map_or_else(|| context_address(&home), |host| Ok(Some(host)))? {
+        return Ok(vec![address]);
+    }
+    let desktops = [".docker/run", ".docker/desktop", ".orbstack/run", ".colima/default", ".rd"];
+    let mut sockets = vec!["/var/run/docker.sock".into(), runtime_folder().join("docker.sock")];
+    sockets.extend(desktops.map(|folder| home.join(folder).join("docker.sock")));
+    if kind != SandboxKind::Docker {
+        sockets.extend(podman_sockets());
+    }
+    Ok(existing(sockets))
+}
+
+fn runtime_folder() -> PathBuf {
+    variable("XDG_RUNTIME_DIR").unwrap_or_else(|| format!("/run/user/{}", nix::unistd::getuid())).into()
+}
+
+fn podman_sockets() -> Vec<PathBuf> {
+    let mut sockets = vec![runtime_folder().join("podman/podman.sock"), "/run/podman/podman.sock".into()];
+    if cfg!(target_os = "macos") {
+        let arguments = ["machine", "inspect", "--format", "{{.ConnectionInfo.PodmanSocket.Path}}"];
+        if let Ok(answer) = std::process::Command::new("podman").args(arguments).output() {
+            sockets.extend(String::from_utf8_lossy(&answer.stdout).lines().map(PathBuf::from));
+        }
+    }
+    sockets
+}
+
+/// The address of the context that `docker context use` or `DOCKER_CONTEXT` selected.
+fn context_address(home: &Path) -> Result<Option<String>> {
+    let folder = variable("DOCKER_CONFIG").map_or_else(|| home.join(".docker"), PathBuf::from);
+    let field = |file: PathBuf, pointer: &str| {
+        let json: Value = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
+        json.pointer(pointer)?.as_str().map(str::to_owned)
+    };
+    let name = variable("DOCKER_CONTEXT").or_else(|| field(folder.join("config.json"), "/currentContext"));
+    let Some(name) = name.filter(|name| !["", "default"].contains(&name.as_str())) else { return Ok(None) };
+    let meta = folder.join("contexts/meta").join(hex::encode(Sha256::digest(&name))).join("meta.json");
+    let address = field(meta, "/Endpoints/docker/Host");
+    address.map(Some).with_context(|| format!("the Docker context {name:?} does not exist. See `docker context ls`."))
+}

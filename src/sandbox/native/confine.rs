@@ -1,0 +1,60 @@
+//! The last steps before a sandboxed command runs: identity, limits, capabilities and the filter.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+
+use anyhow::{Context, Result};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{self, Gid, Pid, Uid};
+
+use super::launcher::{Order, STARTED};
+use super::seccomp;
+use crate::sandbox::WORKING_DIRECTORY;
+
+/// The user and group inside. As it is not the namespace's root, `exec` drops every capability.
+pub const SANDBOX_ID: u32 = 1000;
+
+pub fn become_sandbox_user() -> nix::Result<()> {
+    let (uid, gid) = (Uid::from_raw(SANDBOX_ID), Gid::from_raw(SANDBOX_ID));
+    unistd::setresgid(gid, gid, gid)?;
+    unistd::setresuid(uid, uid, uid)
+}
+
+pub fn exec(order: &Order, pid_on_host: i32) -> Result<Infallible> {
+    let plan = &order.plan;
+    let (program, arguments) = order.command.split_first().context("no command")?;
+    unistd::chdir(WORKING_DIRECTORY).with_context(|| format!("the sandbox's user cannot enter {WORKING_DIRECTORY}"))?;
+    // RLIMIT_AS would count reserved address space, which breaks threads and numpy.
+    limit(Resource::RLIMIT_DATA, plan.process_memory)?;
+    limit(Resource::RLIMIT_NPROC, plan.pids)?;
+    limit(Resource::RLIMIT_CORE, 0)?;
+    plan.cpus.map(keep_to_processors).transpose()?;
+    // SAFETY: neither call takes a pointer. The first fails, and so ends the loop, past the last capability.
+    unsafe {
+        (0..).take_while(|&capability: &libc::c_ulong| libc::prctl(libc::PR_CAPBSET_DROP, capability) == 0).count();
+        // Whatever started sandbook may have left descriptors open.
+        nix::errno::Errno::result(libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC))?;
+    }
+    seccomp::apply().context("cannot install the seccomp filter")?;
+
+    writeln!(std::io::stderr(), "{STARTED}{pid_on_host}")?;
+    let environment = plan.environment.iter().filter_map(|entry| entry.split_once('='));
+    let error = std::process::Command::new(program).args(arguments).env_clear().envs(environment).exec();
+    Err(error).with_context(|| format!("cannot run {program} in the sandbox"))
+}
+
+fn limit(resource: Resource, most: u64) -> nix::Result<()> {
+    let most = most.min(getrlimit(resource)?.1);
+    setrlimit(resource, most, most)
+}
+
+fn keep_to_processors(cpus: f64) -> nix::Result<()> {
+    let available = sched_getaffinity(Pid::from_raw(0))?;
+    let mut choices: Vec<_> = (0..CpuSet::count()).filter(|&cpu| available.is_set(cpu) == Ok(true)).collect();
+    fastrand::shuffle(&mut choices);
+    let mut chosen = CpuSet::new();
+    choices.into_iter().take(cpus.ceil() as usize).try_for_each(|cpu| chosen.set(cpu))?;
+    sched_setaffinity(Pid::from_raw(0), &chosen)
+}

@@ -1,0 +1,172 @@
+//! The process between sandbook and a native sandbox. It stays outside, with one thread, and ends the
+//! sandbox when sandbook's end of its input closes, however that came about.
+
+use std::convert::Infallible;
+use std::fs::{self, File};
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::{CloneFlags, setns};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{self, Pid};
+use serde::{Deserialize, Serialize};
+
+use super::cgroup::Cgroup;
+use super::confine::{self, SANDBOX_ID};
+use super::root::Root;
+use crate::config::Mount;
+
+pub const COMMAND: &str = "__sandbox";
+/// Starts the first line of standard error once the command is confined. Its pid follows.
+pub const STARTED: &str = "started ";
+const NOBODY: u32 = 65534;
+const NAMESPACE_REMEDY: &str = "It needs Linux 5.14 or later with unprivileged user namespaces. On Ubuntu 24.04 and \
+    later, give sandbook an AppArmor profile with `userns,` or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. \
+    Elsewhere check the sysctl user.max_user_namespaces. Or use --sandbox docker or --sandbox podman";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Plan {
+    pub environment: Vec<String>,
+    pub python: Vec<PathBuf>,
+    pub mounts: Vec<Mount>,
+    pub writable: Vec<(PathBuf, u64)>,
+    pub process_memory: u64,
+    pub total_memory: u64,
+    pub pids: u64,
+    pub cpus: Option<f64>,
+    pub network: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub plan: Plan,
+    pub command: Vec<String>,
+    /// Process 1 of a sandbox to enter, instead of making one.
+    pub beside: Option<i32>,
+}
+
+pub fn main(order: &str) -> ! {
+    // Without a terminal, neither its signals nor its input can reach the sandbox.
+    let _ = unistd::setsid();
+    let status = serde_json::from_str(order).map_err(Into::into).and_then(|order: Order| match order.beside {
+        None => create(&order),
+        Some(init) => enter(&order, init),
+    });
+    std::process::exit(status.unwrap_or_else(fail))
+}
+
+fn fail(error: anyhow::Error) -> i32 {
+    let _ = writeln!(io::stderr(), "{error:#}");
+    125
+}
+
+fn create(order: &Order) -> Result<i32> {
+    let as_root = unistd::geteuid().is_root();
+    if as_root {
+        // Refused inside another user namespace, where the groups are unprivileged already.
+        let _ = unistd::setgroups(&[]);
+    }
+    let (mut signals, mut signal_child) = io::pipe()?;
+    let Some(child) = fork(namespaces(&order.plan)).map_err(with_remedy)? else {
+        drop(signal_child);
+        std::process::exit(become_init(order, &mut signals).map_or_else(fail, |never| match never {}));
+    };
+    let (uid, gid) = if as_root { (NOBODY, NOBODY) } else { (unistd::geteuid().as_raw(), unistd::getegid().as_raw()) };
+    let write = |file: &str, content: String| fs::write(format!("/proc/{child}/{file}"), content);
+    write("setgroups", "deny".into())
+        .and_then(|()| write("uid_map", format!("{SANDBOX_ID} {uid} 1")))
+        .and_then(|()| write("gid_map", format!("{SANDBOX_ID} {gid} 1")))
+        .map_err(with_remedy)?;
+    signal_child.write_all(&child.as_raw().to_ne_bytes())?;
+    // Joining a cgroup is slow, so it happens while the child builds its root.
+    let _cgroup = Cgroup::create(child, &order.plan);
+    let _ = signal_child.write_all(&[0]);
+    watch(child)
+}
+
+fn become_init(order: &Order, signals: &mut PipeReader) -> Result<Infallible> {
+    let mut pid = [0; 4];
+    let silent_exit = |_| std::process::exit(125);
+    signals.read_exact(&mut pid).unwrap_or_else(silent_exit);
+    // Root can reach a Python under its own home folder only until it gives up its identity.
+    let root = Root::open(&order.plan)?;
+    confine::become_sandbox_user().map_err(with_remedy)?;
+    root.build()?;
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    signals.read_exact(&mut [0]).unwrap_or_else(silent_exit);
+    confine::exec(order, i32::from_ne_bytes(pid))
+}
+
+fn enter(order: &Order, init: i32) -> Result<i32> {
+    if unistd::geteuid().is_root() {
+        let _ = unistd::setgroups(&[]);
+    }
+    let sandbox = pidfd(Pid::from_raw(init)).context("the sandbox has stopped")?;
+    Cgroup::join(Pid::from_raw(init));
+    setns(sandbox, namespaces(&order.plan)).context("cannot enter the sandbox")?;
+    confine::become_sandbox_user()?;
+    match fork(CloneFlags::empty())? {
+        Some(child) => {
+            release_streams(&[0, 1, 2])?;
+            exit_code(child)
+        }
+        None => match confine::exec(order, 0)? {},
+    }
+}
+
+fn namespaces(plan: &Plan) -> CloneFlags {
+    let network = if plan.network { CloneFlags::empty() } else { CloneFlags::CLONE_NEWNET };
+    let names = CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
+    CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS | names | network
+}
+
+pub fn with_remedy(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("the system refused its namespaces ({error:#}). {NAMESPACE_REMEDY}.")
+}
+
+/// `fork`, into new namespaces. `None` in the child.
+fn fork(namespaces: CloneFlags) -> nix::Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
+    // SAFETY: with no new stack this is a plain fork, and this process has one thread.
+    let pid = Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) })?;
+    Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
+}
+
+fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes no pointers.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0) })?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
+
+fn watch(child: Pid) -> Result<i32> {
+    release_streams(&[1, 2])?;
+    let (input, exit) = (io::stdin(), pidfd(child)?);
+    // With no events asked for, the input wakes us only by hanging up.
+    let mut watched = [PollFd::new(input.as_fd(), PollFlags::empty()), PollFd::new(exit.as_fd(), PollFlags::POLLIN)];
+    while poll(&mut watched, PollTimeout::NONE) == Err(Errno::EINTR) {}
+    let _ = kill(child, Signal::SIGKILL);
+    exit_code(child)
+}
+
+/// Lets these streams end when the sandboxed command closes them.
+fn release_streams(fds: &[i32]) -> Result<()> {
+    let null = File::open("/dev/null")?;
+    for fd in fds {
+        [unistd::dup2_stdin, unistd::dup2_stdout, unistd::dup2_stderr][*fd as usize](&null)?;
+    }
+    Ok(())
+}
+
+fn exit_code(child: Pid) -> Result<i32> {
+    Ok(match waitpid(child, None)? {
+        WaitStatus::Signaled(_, signal, _) => 128 + signal as i32,
+        WaitStatus::Exited(_, code) => code,
+        _ => 125,
+    })
+}

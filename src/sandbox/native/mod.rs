@@ -1,0 +1,135 @@
+//! The built-in Linux sandbox: namespaces, a root of read-only mounts, limits and a seccomp filter.
+//!
+//! Namespaces need a process with one thread, so sandbook runs itself again as a [`launcher`].
+
+mod cgroup;
+mod confine;
+pub mod launcher;
+mod python;
+mod root;
+mod seccomp;
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use launcher::{Order, Plan};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use python::Python;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio_util::io::ReaderStream;
+
+use super::{Backend, Chunk, Process, Room, Sandbox};
+use crate::config::{self, SandboxSettings};
+
+const READ_SIZE: usize = 1 << 16;
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub struct Native {
+    settings: SandboxSettings,
+    python: Python,
+}
+
+impl Native {
+    pub async fn new(settings: &SandboxSettings) -> Result<Self> {
+        Ok(Self { python: Python::find(settings.python.as_deref()).await?, settings: settings.clone() })
+    }
+
+    fn plan(&self, room: Room) -> Plan {
+        let settings = &self.settings;
+        let mut environment = super::environment();
+        environment.push(format!("PATH={}:{SYSTEM_PATH}", self.python.executable.with_file_name("").display()));
+        Plan {
+            environment,
+            python: self.python.locations(),
+            mounts: settings.mounts.clone(),
+            writable: super::writable_folders(settings, room).into_iter().map(|(path, size)| (path.into(), size)).collect(),
+            process_memory: settings.memory,
+            total_memory: super::memory_limit(settings, room),
+            pids: settings.pids,
+            cpus: settings.cpus,
+            network: room.network,
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for Native {
+    fn label(&self) -> String {
+        "native".into()
+    }
+
+    fn python(&self) -> Result<String> {
+        Ok(self.python.executable.to_str().context("Python's path is not UTF-8")?.to_owned())
+    }
+
+    async fn start(&self, command: Vec<String>, room: Room) -> Result<(Box<dyn Sandbox>, Process)> {
+        let plan = self.plan(room);
+        let (init, mut process) = launch(Order { plan: plan.clone(), command, beside: None }).await?;
+        let exit = process.exit.shared();
+        process.exit = exit.clone().boxed();
+        Ok((Box::new(Namespaces { plan, init, exit }), process))
+    }
+}
+
+struct Namespaces {
+    plan: Plan,
+    /// Process 1, as the host numbers it.
+    init: i32,
+    exit: Shared<BoxFuture<'static, Option<i64>>>,
+}
+
+impl Namespaces {
+    /// Once the launcher has gone, `init` may be the number of a stranger.
+    fn is_running(&self) -> bool {
+        self.exit.clone().now_or_never().is_none()
+    }
+}
+
+#[async_trait]
+impl Sandbox for Namespaces {
+    async fn exec(&self, command: Vec<String>) -> Result<Process> {
+        anyhow::ensure!(self.is_running(), "the sandbox has stopped");
+        Ok(launch(Order { plan: self.plan.clone(), command, beside: Some(self.init) }).await?.1)
+    }
+
+    async fn stop(&self) {
+        if self.is_running() {
+            let _ = kill(Pid::from_raw(self.init), Signal::SIGKILL);
+        }
+        self.exit.clone().await;
+    }
+}
+
+async fn launch(order: Order) -> Result<(i32, Process)> {
+    let mut child = tokio::process::Command::new(config::own_program()?)
+        .arg0("sandbook")
+        .args([launcher::COMMAND, &serde_json::to_string(&order)?])
+        .env_clear()
+        .current_dir("/")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("cannot start the native sandbox's launcher")?;
+    let ((input, stdout), stderr) = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).context("no pipes")?;
+    let exit = tokio::spawn(async move { child.wait().await.ok() }).map(|status| {
+        let status = status.ok()??;
+        status.code().or(status.signal().map(|signal| 128 + signal)).map(i64::from)
+    });
+
+    let mut stderr = BufReader::new(stderr);
+    let mut report = String::new();
+    stderr.read_line(&mut report).await?;
+    let Some(pid) = report.strip_prefix(launcher::STARTED).and_then(|pid| pid.trim().parse().ok()) else {
+        stderr.read_to_string(&mut report).await?;
+        bail!("cannot make the native sandbox: {}", report.trim());
+    };
+    let stdout = ReaderStream::with_capacity(stdout, READ_SIZE).map_ok(Chunk::Stdout);
+    let output = stream::select(stdout, ReaderStream::new(stderr).map_ok(Chunk::Stderr)).boxed();
+    Ok((pid, Process { input: Box::pin(input), output, exit: exit.boxed() }))
+}

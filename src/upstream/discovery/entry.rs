@@ -1,0 +1,173 @@
+//! One server's entry, in any client's dialect.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::document::read_regular;
+use super::expand::Expander;
+
+/// How to reach a server. It holds secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Serialize)]
+pub enum Launch {
+    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: PathBuf },
+    Remote { url: String, headers: BTreeMap<String, String>, sse_first: bool },
+}
+
+impl Launch {
+    pub fn transport(&self) -> &'static str {
+        match self {
+            Self::Stdio { .. } => "stdio",
+            Self::Remote { sse_first: true, .. } => "sse",
+            Self::Remote { .. } => "http",
+        }
+    }
+
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Remote { url, headers, .. }, Self::Remote { url: other_url, headers: other_headers, .. }) => {
+                (url, headers) == (other_url, other_headers)
+            }
+            _ => self == other,
+        }
+    }
+
+    /// Whether this starts sandbook, which would then wait for itself.
+    pub fn is_sandbook(&self) -> bool {
+        let Self::Stdio { command, args, .. } = self else { return false };
+        let is_named = |word: &str| word.trim_matches(['"', '\'']).rsplit('/').next() == Some("sandbook");
+        let words = || args.iter().flat_map(|argument| argument.split_whitespace());
+        is_named(command)
+            || std::fs::canonicalize(command).is_ok_and(|path| std::env::current_exe().is_ok_and(|own| own == path))
+            || (words().any(is_named) && words().any(|word| word == "--headless"))
+    }
+}
+
+pub fn is_disabled(entry: &Value) -> bool {
+    let is = |key: &str, wanted: bool| entry[key] == wanted || entry[key] == wanted.to_string();
+    is("disabled", true) || is("enabled", false)
+}
+
+/// Lifts the fields that Cline nests under `transport`, and older Zed under `command`.
+pub fn flattened(entry: &Value) -> Result<Map<String, Value>> {
+    let mut fields = entry.as_object().context("the entry is not an object")?.clone();
+    fields.retain(|_, value| !value.is_null());
+    for key in ["transport", "command"] {
+        if let Some(Value::Object(inner)) = entry.get(key) {
+            fields.shift_remove(key);
+            fields.extend(inner.iter().map(|(key, value)| (if key == "path" { "command" } else { key }.into(), value.clone())));
+        }
+    }
+    Ok(fields)
+}
+
+pub fn parse(entry: &Value, expander: &mut Expander<'_>) -> Result<Launch> {
+    let mut reader = Reader { fields: flattened(entry)?, expander };
+    let kind = reader.text(&["type", "transport", "transportType"])?.unwrap_or_default().to_lowercase();
+    ensure!(!kind.starts_with("ws") && kind != "websocket", "the WebSocket transport is not supported");
+    let prefers_command = reader.fields.contains_key("command") && ["", "stdio", "local"].contains(&kind.as_str());
+    match reader.text(&["httpUrl", "url", "serverUrl"])? {
+        Some(url) if !prefers_command => reader.remote(&url, kind == "sse"),
+        _ => reader.stdio(),
+    }
+}
+
+struct Reader<'a, 'b> {
+    fields: Map<String, Value>,
+    expander: &'a mut Expander<'b>,
+}
+
+impl Reader<'_, '_> {
+    fn stdio(&mut self) -> Result<Launch> {
+        let paths = self.expander.paths;
+        let cwd = self.text(&["cwd"])?.map_or(paths.workspace.clone(), |cwd| paths.workspace.join(paths.expand_home(&cwd)));
+        let mut words = match self.fields.get("command").context("it has neither a command nor a url")? {
+            Value::Array(_) => self.list("command")?,
+            _ => self.text(&["command"])?.into_iter().collect(),
+        };
+        words.extend(self.list("args")?);
+        // Some clients accept a whole command line in place of the program.
+        if let [line] = &words[..]
+            && line.contains(' ')
+            && !cwd.join(paths.expand_home(line)).exists()
+        {
+            words = shlex::split(line).unwrap_or(words);
+        }
+        let command = words.first().filter(|command| !command.is_empty()).context("command is empty")?;
+        let command = match command.contains('/') {
+            true => cwd.join(paths.expand_home(command)).display().to_string(),
+            false => command.clone(),
+        };
+        for (flag, word) in words.iter().zip(&words[1..]) {
+            let takes_it = flag.starts_with('-') && !flag.contains('=') && !word.starts_with('-');
+            self.expander.secrets.add_from(if takes_it { flag } else { "" }, word);
+        }
+        let mut env = self.env_file()?;
+        env.extend(self.table(&["env", "environment"])?);
+        env.iter().for_each(|(name, value)| self.expander.secrets.add_from(name, value));
+        Ok(Launch::Stdio { command, args: words.split_off(1), env, cwd })
+    }
+
+    fn env_file(&mut self) -> Result<BTreeMap<String, String>> {
+        let Some(name) = self.text(&["envFile"])? else { return Ok(BTreeMap::new()) };
+        let paths = self.expander.paths;
+        let text = read_regular(&paths.workspace.join(paths.expand_home(&name))).and_then(|text| text.context("no such file"));
+        let text = text.with_context(|| format!("cannot read the envFile {name}"))?.replace("\r\n", "\n");
+        let pairs: Result<_, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
+        // The parser's own message quotes the line.
+        pairs.map_err(|_| anyhow!("the envFile {name} has a line that is not NAME=value"))
+    }
+
+    fn remote(&mut self, url: &str, sse_first: bool) -> Result<Launch> {
+        let parsed = Url::parse(url).map_err(|error| anyhow!("url is not valid: {error}"))?;
+        ensure!(["http", "https"].contains(&parsed.scheme()), "url must start with http:// or https://");
+        let mut headers = self.table(&["headers", "http_headers"])?;
+        for (header, variable) in self.table(&["env_http_headers"])? {
+            headers.extend(self.expander.variable(&variable)?.map(|value| (header, value)));
+        }
+        if let Some(variable) = self.text(&["bearer_token_env_var"])? {
+            headers.extend(self.expander.variable(&variable)?.map(|token| ("Authorization".into(), format!("Bearer {token}"))));
+        }
+        for (name, value) in &headers {
+            HeaderName::try_from(name).with_context(|| format!("{name:?} cannot be a header's name"))?;
+            HeaderValue::try_from(value).with_context(|| format!("the header {name} has a line break or control character"))?;
+            self.expander.secrets.add_from(name, value);
+        }
+        self.expander.secrets.add_from("", url);
+        Ok(Launch::Remote { url: parsed.into(), headers, sse_first })
+    }
+
+    fn text(&mut self, keys: &[&str]) -> Result<Option<String>> {
+        match keys.iter().find_map(|key| self.fields.get_key_value(*key)) {
+            Some((_, Value::String(text))) => self.expander.expand(text).map(Some),
+            Some((key, _)) => bail!("{key} must be text"),
+            None => Ok(None),
+        }
+    }
+
+    fn list(&mut self, key: &str) -> Result<Vec<String>> {
+        let Some(value) = self.fields.get(key) else { return Ok(Vec::new()) };
+        let items = value.as_array().with_context(|| format!("{key} must be a list"))?;
+        items.iter().map(|item| scalar(item, key, self.expander)).collect()
+    }
+
+    fn table(&mut self, keys: &[&str]) -> Result<BTreeMap<String, String>> {
+        let Some((key, value)) = keys.iter().find_map(|key| self.fields.get_key_value(*key)) else { return Ok(BTreeMap::new()) };
+        let pairs = value.as_object().with_context(|| format!("{key} must be an object"))?.iter();
+        let present = pairs.filter(|(_, value)| !value.is_null());
+        present.map(|(name, value)| Ok((name.clone(), scalar(value, key, self.expander)?))).collect()
+    }
+}
+
+fn scalar(value: &Value, key: &str, expander: &mut Expander<'_>) -> Result<String> {
+    match value {
+        Value::String(text) => expander.expand(text),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => bail!("{key} may hold only text and numbers"),
+    }
+}
