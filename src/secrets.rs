@@ -1,16 +1,34 @@
 //! Recognises the secrets in servers' configs, and keeps them out of errors, logs and journals.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use serde_json::Value;
+
+use crate::locked;
 
 const MASK: &str = "[secret]";
 /// Shorter values, such as `true`, would blot out ordinary text.
 const MIN_LENGTH: usize = 6;
 const SECRET_WORDS: [&str; 9] = ["key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie", "bearer"];
 
-#[derive(Clone, Debug, Default, PartialEq)]
+static KNOWN: LazyLock<Mutex<Arc<Secrets>>> = LazyLock::new(Mutex::default);
+
+#[derive(Clone, Default, PartialEq)]
 pub struct Secrets(BTreeSet<String>);
+
+/// Every secret that this process has met.
+pub fn known() -> Arc<Secrets> {
+    locked(&KNOWN).clone()
+}
+
+pub fn remember(secrets: &Secrets) {
+    Arc::make_mut(&mut locked(&KNOWN)).0.extend(secrets.0.iter().cloned());
+}
+
+pub fn remember_one(secret: &str) {
+    Arc::make_mut(&mut locked(&KNOWN)).add(secret);
+}
 
 impl Secrets {
     pub fn add(&mut self, secret: &str) {
@@ -27,7 +45,9 @@ impl Secrets {
         if let Some(url) = reqwest::Url::parse(value).ok().filter(reqwest::Url::has_host) {
             url.password().into_iter().for_each(|password| self.add(password));
             url.path().split('/').chain([url.username()]).for_each(|part| self.add_from("", part));
-            for (name, value) in url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('=')) {
+            for (name, value) in
+                url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='))
+            {
                 self.add_from(name, value);
             }
         } else if value.starts_with(['/', '~']) && std::path::Path::new(value).exists() {
@@ -36,15 +56,13 @@ impl Secrets {
             self.add(value);
             // The token of `Bearer <token>`.
             value.split_once(' ').into_iter().for_each(|(_, token)| self.add(token));
-        } else if let Some((name, value)) = value.split_once(['=', ':']).filter(|pair| !pair.1.trim_matches('=').is_empty()) {
+        } else if let Some((name, value)) =
+            value.split_once(['=', ':']).filter(|pair| !pair.1.trim_matches('=').is_empty())
+        {
             self.add_from(name, value.trim());
         } else if looks_random(value) {
             self.add(value);
         }
-    }
-
-    pub fn extend(&mut self, other: &Self) {
-        self.0.extend(other.0.iter().cloned());
     }
 
     pub fn redact(&self, text: &str) -> String {

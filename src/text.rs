@@ -16,7 +16,19 @@ pub fn one_line(text: &str) -> String {
 
 /// Text that is safe to print to a terminal, whoever wrote it.
 pub fn printable(text: &str) -> String {
-    text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+    struct Printed(String);
+    impl vte::Perform for Printed {
+        fn print(&mut self, character: char) {
+            self.0.extend(Some(character).filter(|character| !character.is_control()));
+        }
+
+        fn execute(&mut self, byte: u8) {
+            self.0.extend(Some(char::from(byte)).filter(|character| "\n\t".contains(*character)));
+        }
+    }
+    let mut printed = Printed(String::new());
+    vte::Parser::new().advance(&mut printed, text.as_bytes());
+    printed.0
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

@@ -17,7 +17,12 @@ struct Setting {
     help: &'static str,
 }
 
-const fn setting(name: &'static str, value: &'static str, default: Option<&'static str>, help: &'static str) -> Setting {
+const fn setting(
+    name: &'static str,
+    value: &'static str,
+    default: Option<&'static str>,
+    help: &'static str,
+) -> Setting {
     Setting { name, value, default, help }
 }
 
@@ -59,7 +64,8 @@ const BRIDGE_NAMES: [(&str, &str); 8] = [
 const FILE_VERSION: i64 = 1;
 
 pub fn flags() -> impl Iterator<Item = Arg> {
-    const WORKSPACE: Setting = setting("workspace", "DIR", None, "The project's folder [default: the working directory]");
+    const WORKSPACE: Setting =
+        setting("workspace", "DIR", None, "The project's folder [default: the working directory]");
     [&WORKSPACE].into_iter().chain(SETTINGS).map(|setting| {
         let default = setting.default.map(|value| format!(" [default: {value}]")).unwrap_or_default();
         Arg::new(setting.name)
@@ -100,9 +106,10 @@ impl Layers {
                 Some((values, origin))
             };
             let bridge = BRIDGE_NAMES.iter().find(|pair| pair.0 == name);
-            let found = (matches.get_many::<String>(name).map(|values| (values.cloned().collect(), format!("--{name}"))))
-                .or_else(|| from_variable(format!("SANDBOOK_{}", name.to_uppercase().replace('-', "_"))))
-                .or_else(|| from_variable(format!("MCP_BRIDGE_{}", bridge?.1)));
+            let found =
+                (matches.get_many::<String>(name).map(|values| (values.cloned().collect(), format!("--{name}"))))
+                    .or_else(|| from_variable(format!("SANDBOOK_{}", name.to_uppercase().replace('-', "_"))))
+                    .or_else(|| from_variable(format!("MCP_BRIDGE_{}", bridge?.1)));
             if let Some((values, origin)) = found {
                 given.insert(name, Given { values, origin, base: base.clone() });
             }
@@ -110,13 +117,16 @@ impl Layers {
         Ok(Self { given, home: paths.home.clone() })
     }
 
-    pub fn is_given(&self, name: &str) -> bool {
-        self.given.contains_key(name)
+    pub fn given_names(&self) -> Vec<&'static str> {
+        self.given.keys().copied().collect()
     }
 
     pub fn all<T>(&self, name: &str, parse: impl Fn(&str, &Path) -> Result<T>) -> Result<Vec<T>> {
         let Some(Given { values, origin, base }) = self.given.get(name) else { return Ok(Vec::new()) };
-        values.iter().map(|text| parse(text, base).with_context(|| format!("{text:?} is not valid for {origin}"))).collect()
+        values
+            .iter()
+            .map(|text| parse(text, base).with_context(|| format!("{text:?} is not valid for {origin}")))
+            .collect()
     }
 
     pub fn optional<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {

@@ -10,10 +10,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use layers::flags;
 use layers::Layers;
+pub use layers::flags;
 pub use paths::Paths;
-pub use values::{Mount, SandboxKind, Toolset, parse_seconds};
+pub use values::{Mount, SandboxKind, Toolset, parse_address, parse_memory, parse_seconds};
 
 pub const DEFAULT_IMAGE: &str = "python:3.12-slim";
 
@@ -32,7 +32,7 @@ pub struct Settings {
     pub listen: Option<SocketAddr>,
     pub toolset: Option<Toolset>,
     pub demo: bool,
-    /// The session's settings that the user gave, which a session must share for this process to join it.
+    /// The names of the settings that the user gave.
     pub given: Vec<&'static str>,
 }
 
@@ -55,7 +55,7 @@ impl Settings {
             paths.state = state;
         }
         let mounts = layers.all("mount", |text, base| Mount::parse(text, base, &paths.home))?;
-        let mut settings = Self {
+        Ok(Self {
             config: layers.path("config")?.map(|path| path.canonicalize().unwrap_or(path)),
             sandbox: SandboxSettings {
                 kind: layers.value("sandbox", values::parse_choice)?,
@@ -75,17 +75,15 @@ impl Settings {
             listen: layers.optional("listen", values::parse_address)?,
             toolset: layers.optional("toolset", values::parse_choice)?,
             demo: false,
-            given: Vec::new(),
+            given: layers.given_names(),
             paths,
-        };
-        settings.given = settings.of_session().into_keys().filter(|name| layers.is_given(name)).collect();
-        Ok(settings)
+        })
     }
 
     /// The settings that belong to a whole session, in a form that another process can compare.
-    pub fn of_session(&self) -> BTreeMap<&'static str, String> {
+    pub fn of_session(&self) -> BTreeMap<String, String> {
         let sandbox = &self.sandbox;
-        BTreeMap::from([
+        let values = [
             ("config", format!("{:?}", self.config)),
             ("state-dir", format!("{:?}", self.paths.state)),
             ("sandbox", format!("{:?}", sandbox.kind)),
@@ -95,7 +93,8 @@ impl Settings {
             ("pids", sandbox.pids.to_string()),
             ("cpus", format!("{:?}", sandbox.cpus)),
             ("mount", format!("{:?}", sandbox.mounts)),
-        ])
+        ];
+        values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
     /// The time that a cell gets when its caller asks for `wanted`.

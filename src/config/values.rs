@@ -51,7 +51,8 @@ impl Mount {
         let written = resolve(host);
         let host = written.canonicalize().with_context(|| format!("cannot find {}", written.display()))?;
         let goes_up = |path: &Path| path.components().any(|part| part == Component::ParentDir);
-        let guest = guest.unwrap_or_else(|| if goes_up(&written) { host.clone() } else { written.components().collect() });
+        let guest =
+            guest.unwrap_or_else(|| if goes_up(&written) { host.clone() } else { written.components().collect() });
         if !guest.is_absolute() || goes_up(&guest) || guest.parent().is_none() {
             bail!("the path in the sandbox must be absolute and below /, as in ./data:/data");
         }
@@ -60,7 +61,8 @@ impl Mount {
 }
 
 pub fn parse_choice<T: ValueEnum>(text: &str) -> Result<T> {
-    let choices = T::value_variants().iter().filter_map(|choice| Some(choice.to_possible_value()?.get_name().to_owned()));
+    let choices =
+        T::value_variants().iter().filter_map(|choice| Some(choice.to_possible_value()?.get_name().to_owned()));
     T::from_str(text, true).map_err(|_| anyhow!("use one of {}", choices.collect::<Vec<_>>().join(", ")))
 }
 
@@ -90,8 +92,11 @@ pub fn parse_memory(text: &str) -> Result<u64> {
         "g" => Some(30),
         _ => None,
     };
-    let bytes = number.trim().parse::<f64>().ok().zip(shift).map(|(number, shift)| (number * f64::from(1 << shift)) as u64);
-    bytes.filter(|bytes| (MIN_MEMORY..1 << 50).contains(bytes)).context("use a size of at least 32m, such as 512m or 2g")
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(shift).map(|(number, shift)| (number * f64::from(1 << shift)) as u64);
+    bytes
+        .filter(|bytes| (MIN_MEMORY..1 << 50).contains(bytes))
+        .context("use a size of at least 32m, such as 512m or 2g")
 }
 
 pub fn parse_glob(text: &str) -> Result<String> {

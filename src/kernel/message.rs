@@ -10,16 +10,33 @@ use super::wire::{self, Frame};
 pub enum Message {
     /// A worker is up, with this version of Python.
     Ready(String),
-    Output { number: u64, bytes: Bytes },
+    Output {
+        number: u64,
+        bytes: Bytes,
+    },
     /// A [`Request`] as JSON, which is parsed apart so that a bad one fails alone.
-    Request { id: u64, json: Bytes },
-    Cancel { id: u64 },
-    Done { number: u64, done: Done },
+    Request {
+        id: u64,
+        json: Bytes,
+    },
+    Cancel {
+        id: u64,
+    },
+    Done {
+        number: u64,
+        done: Done,
+    },
     /// `number` is 0 if no cell was running.
-    Died { number: u64, death: Death },
+    Died {
+        number: u64,
+        death: Death,
+    },
     /// The last cell that the variables now contain, if there was anything to go back to.
     Undone(Option<u64>),
-    Inspected { id: u64, names: Vec<Name> },
+    Inspected {
+        id: u64,
+        names: Vec<Name>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -65,21 +82,57 @@ pub enum Request {
     Call(ToolCall),
     Servers {},
     ServerNames {},
-    DescribeServer { server: String },
-    Search { query: String, limit: usize },
-    ListTools { server: String },
-    Docs { server: String, tool: Option<String> },
+    DescribeServer {
+        server: String,
+    },
+    Search {
+        query: String,
+        limit: usize,
+    },
+    ListTools {
+        server: String,
+    },
+    Docs {
+        server: String,
+        tool: Option<String>,
+    },
     /// What `help`, `dir` and `inspect.signature` need.
-    Manual { server: String, tool: Option<String> },
-    ListResources { server: String },
-    ReadResource { server: String, uri: String },
-    ListPrompts { server: String },
-    GetPrompt { server: String, name: String, arguments: Map<String, Value> },
+    Manual {
+        server: String,
+        tool: Option<String>,
+    },
+    ListResources {
+        server: String,
+    },
+    ReadResource {
+        server: String,
+        uri: String,
+    },
+    ListPrompts {
+        server: String,
+    },
+    GetPrompt {
+        server: String,
+        name: String,
+        arguments: Map<String, Value>,
+    },
     Memory(MemoryRequest),
-    SaveTool { name: String, source: String },
-    SaveFile { name: String, data: String },
-    Output { cell: u64, start: i64, limit: usize },
-    Show { shown: Display },
+    SaveTool {
+        name: String,
+        source: String,
+    },
+    SaveFile {
+        name: String,
+        data: String,
+    },
+    Output {
+        cell: u64,
+        start: i64,
+        limit: usize,
+    },
+    Show {
+        shown: Display,
+    },
 }
 
 /// A call as the cell spelled it.

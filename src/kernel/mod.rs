@@ -33,6 +33,7 @@ pub struct Setup {
 }
 
 pub struct Kernel {
+    pub label: String,
     pub python_version: String,
     sandbox: Box<dyn Sandbox>,
     outgoing: mpsc::UnboundedSender<Bytes>,
@@ -56,6 +57,7 @@ impl Kernel {
         });
         let _ = outgoing.send(sources()?);
         let mut kernel = Self {
+            label: backend.label(),
             python_version: String::new(),
             sandbox,
             outgoing,
@@ -63,12 +65,17 @@ impl Kernel {
             buffer: BytesMut::new(),
             last_words: Vec::new(),
         };
-        match tokio::time::timeout(START_TIMEOUT, kernel.greeting()).await.unwrap_or_else(|_| bail!("it did not answer")) {
+        match tokio::time::timeout(START_TIMEOUT, kernel.greeting())
+            .await
+            .unwrap_or_else(|_| bail!("it did not answer"))
+        {
             Ok(()) => Ok(kernel),
             Err(error) => {
                 kernel.stop().await;
                 let label = backend.label();
-                bail!("Python did not start in the sandbox ({label}): {error:#}\nCheck --image or --python, and the limits.")
+                bail!(
+                    "Python did not start in the sandbox ({label}): {error:#}\nCheck --image or --python, and the limits."
+                )
             }
         }
     }

@@ -2,6 +2,9 @@ use serde_json::{Map, Value};
 
 use super::{Call, CellId, CellKind, Failure, Lookup, Shown};
 
+/// Jupyter's own way to start a cell of shell commands.
+pub const SHELL_MARK: &str = "%%sh\n";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell {
     pub id: CellId,
@@ -48,6 +51,11 @@ impl Cell {
         matches!(self.state, CellState::Queued | CellState::Running)
     }
 
+    /// Whether it shows a container tool's command, which is not Python.
+    pub fn is_shell(&self) -> bool {
+        self.source.starts_with(SHELL_MARK)
+    }
+
     pub(super) fn push_text(&mut self, text: &str) {
         match self.outputs.last_mut() {
             Some(Output::Text(before)) => before.push_str(text),
@@ -75,8 +83,12 @@ impl Cell {
 
     /// The outputs and the error as plain text. An image is a line that differs when the image does.
     pub fn output_text(&self) -> String {
+        self.output_text_with(self.failure.as_ref())
+    }
+
+    pub fn output_text_with(&self, failure: Option<&Failure>) -> String {
         let mut text = String::new();
-        let failure = self.failure.iter().map(|failure| (failure.text.clone(), true));
+        let failure = failure.map(|failure| (failure.text.clone(), true));
         let outputs = self.outputs.iter().map(|output| match output {
             Output::Text(text) => (text.clone(), false),
             Output::Gap(bytes) => (gap_note(*bytes), true),
@@ -89,7 +101,7 @@ impl Cell {
             if is_line && !text.is_empty() && !text.ends_with('\n') {
                 text.push('\n');
             }
-            text.extend([&part, if is_line { "\n" } else { "" }]);
+            text.extend([part.as_str(), if is_line { "\n" } else { "" }]);
         }
         text
     }

@@ -23,21 +23,64 @@ pub fn new_cell_id() -> CellId {
 pub enum Event {
     Edited(Edit),
     /// The servers' variables and the saved tools that cells start with.
-    SetUp { servers: BTreeMap<String, String>, tools: BTreeMap<String, String> },
+    SetUp {
+        servers: BTreeMap<String, String>,
+        tools: BTreeMap<String, String>,
+    },
     /// A cell is to run. A new one goes at the end; a known one loses its outputs.
-    Queued { cell: CellId, number: u64, author: String, source: String },
-    Started { cell: CellId },
-    Output { cell: CellId, text: String },
+    Queued {
+        cell: CellId,
+        number: u64,
+        author: String,
+        source: String,
+    },
+    Started {
+        cell: CellId,
+    },
+    Output {
+        cell: CellId,
+        text: String,
+    },
     /// Output past the streaming limit: the size of the gap so far, and the text after it.
-    Skipped { cell: CellId, bytes: u64, tail: String },
-    Shown { cell: CellId, shown: Shown },
-    CallStarted { cell: CellId, call: Call },
-    Decided { cell: CellId, call: u64, decision: Decision },
-    CallEnded { cell: CellId, call: u64, micros: u64, answer: Answer },
-    LookedUp { cell: CellId, lookup: Lookup },
-    Finished { cell: CellId, micros: u64, failure: Option<Failure>, reply_bytes: u64 },
+    Skipped {
+        cell: CellId,
+        bytes: u64,
+        tail: String,
+    },
+    Shown {
+        cell: CellId,
+        shown: Shown,
+    },
+    CallStarted {
+        cell: CellId,
+        call: Call,
+    },
+    Decided {
+        cell: CellId,
+        call: u64,
+        decision: Decision,
+    },
+    CallEnded {
+        cell: CellId,
+        call: u64,
+        micros: u64,
+        answer: Answer,
+    },
+    LookedUp {
+        cell: CellId,
+        lookup: Lookup,
+    },
+    Finished {
+        cell: CellId,
+        micros: u64,
+        failure: Option<Failure>,
+        reply_bytes: u64,
+    },
     /// The variables went back to what they were after the cell numbered `to`, or to none for 0.
-    Rewound { to: u64, cause: Rewind },
+    Rewound {
+        to: u64,
+        cause: Rewind,
+    },
 }
 
 /// A change to the notebook that runs nothing.
@@ -45,12 +88,29 @@ pub enum Event {
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
     /// A notebook file's JSON, which replaces all cells. `ids` has one id for each of its cells.
-    Opened { file: Map<String, Value>, ids: Vec<CellId> },
+    Opened {
+        file: Map<String, Value>,
+        ids: Vec<CellId>,
+    },
     /// `after: None` is the top.
-    Inserted { cell: CellId, after: Option<CellId>, kind: CellKind, source: String },
-    Written { cell: CellId, kind: CellKind, source: String },
-    Moved { cell: CellId, after: Option<CellId> },
-    Deleted { cell: CellId },
+    Inserted {
+        cell: CellId,
+        after: Option<CellId>,
+        kind: CellKind,
+        source: String,
+    },
+    Written {
+        cell: CellId,
+        kind: CellKind,
+        source: String,
+    },
+    Moved {
+        cell: CellId,
+        after: Option<CellId>,
+    },
+    Deleted {
+        cell: CellId,
+    },
     /// Brings back the cell that was deleted last.
     Restored,
 }
@@ -75,7 +135,11 @@ pub enum Rewind {
 #[serde(rename_all = "snake_case")]
 pub enum Shown {
     /// `data` is JSON text, for values that can be browsed. `last` marks the cell's last expression.
-    Value { text: String, data: Option<String>, last: bool },
+    Value {
+        text: String,
+        data: Option<String>,
+        last: bool,
+    },
     Image(Image),
 }
 
@@ -139,7 +203,10 @@ pub enum Answer {
     Value(Arc<str>),
     Error(String),
     /// The start of a value that is too large for a screen to hold.
-    Abridged { bytes: u64, head: String },
+    Abridged {
+        bytes: u64,
+        head: String,
+    },
 }
 
 impl Answer {

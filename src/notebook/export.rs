@@ -35,6 +35,7 @@ fn heading(cell: &Cell) -> String {
 fn script(cell: &Cell) -> String {
     let commented = || cell.source.split(['\n', '\r']).map(|line| format!("# {line}").trim_end().to_owned() + "\n");
     match cell.kind {
+        CellKind::Code if cell.is_shell() => format!("# %%\n{}", commented().collect::<String>()),
         CellKind::Code => format!("{}\n{}\n", format!("# %% {}", heading(cell)).trim_end(), cell.source.trim_end()),
         CellKind::Markdown => format!("# %% [markdown]\n{}", commented().collect::<String>()),
         CellKind::Raw => format!("# %% [raw]\n{}", commented().collect::<String>()),

@@ -100,7 +100,8 @@ fn read_cell(json: Value, id: CellId) -> Cell {
     json["outputs"].as_array().into_iter().flatten().for_each(|output| read_output(output, &mut cell));
     if let Value::Object(stored) = json {
         let record: CellRecord = record_of(&stored).unwrap_or_default();
-        (cell.author, cell.micros, cell.calls, cell.lookups) = (record.author, record.micros, record.calls, record.lookups);
+        (cell.author, cell.micros, cell.calls, cell.lookups) =
+            (record.author, record.micros, record.calls, record.lookups);
         cell.state = if record.undone { CellState::Undone } else { CellState::Idle };
         cell.stored = stored;
     }
@@ -122,11 +123,13 @@ fn read_output(output: &Value, cell: &mut Cell) {
                 Some(Shown::Image(Image { mime_type: mime_type.into(), base64 }))
             });
             let types = || data.as_object().into_iter().flat_map(Map::keys).cloned().collect::<Vec<_>>().join(", ");
-            cell.outputs.push(Output::Shown(image.unwrap_or_else(|| Shown::Value {
-                text: joined(&data["text/plain"]).unwrap_or_else(|| format!("[{}]", types())),
-                data: (output["metadata"]["sandbook"]["data"].as_str().map(str::to_owned))
-                    .or_else(|| data.get("application/json").map(Value::to_string)),
-                last: kind == Some("execute_result"),
+            cell.outputs.push(Output::Shown(image.unwrap_or_else(|| {
+                Shown::Value {
+                    text: joined(&data["text/plain"]).unwrap_or_else(|| format!("[{}]", types())),
+                    data: (output["metadata"]["sandbook"]["data"].as_str().map(str::to_owned))
+                        .or_else(|| data.get("application/json").map(Value::to_string)),
+                    last: kind == Some("execute_result"),
+                }
             })));
         }
     }
@@ -175,14 +178,16 @@ fn lines(text: &str) -> Value {
 fn write_cell(cell: &Cell, ids: &mut HashSet<String>) -> Value {
     let mut json = cell.stored.clone();
     json.insert("cell_type".into(), json!(cell.kind));
-    let is_valid = |id: &&str| (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let is_valid =
+        |id: &&str| (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let kept = json.get("id").and_then(Value::as_str).filter(is_valid).filter(|id| ids.insert((*id).to_owned()));
     let id = kept.map_or_else(|| format!("{:014x}", cell.id), str::to_owned);
     json.insert("id".into(), id.into());
     let metadata = metadata_of(&mut json);
     if cell.kind == CellKind::Code && cell.author.is_some() {
         let Cell { author, micros, calls, lookups, .. } = cell.clone();
-        metadata["sandbook"] = json!(CellRecord { author, micros, undone: cell.state == CellState::Undone, calls, lookups });
+        metadata["sandbook"] =
+            json!(CellRecord { author, micros, undone: cell.state == CellState::Undone, calls, lookups });
     }
     json.insert("source".into(), lines(&cell.source));
     if cell.kind == CellKind::Code {
@@ -205,7 +210,8 @@ fn write_outputs(cell: &Cell) -> Value {
         }
         Output::Shown(Shown::Value { text, data, last }) => {
             let metadata = data.as_ref().map_or(json!({}), |data| json!({"sandbook": {"data": data}}));
-            let mut output = json!({"output_type": "display_data", "data": {"text/plain": lines(text)}, "metadata": metadata});
+            let mut output =
+                json!({"output_type": "display_data", "data": {"text/plain": lines(text)}, "metadata": metadata});
             if *last {
                 (output["output_type"], output["execution_count"]) = ("execute_result".into(), json!(cell.number));
             }

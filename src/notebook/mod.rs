@@ -9,7 +9,7 @@ pub mod stored;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub use cell::{Cell, CellState, Output, gap_note};
+pub use cell::{Cell, CellState, Output, SHELL_MARK, gap_note};
 pub use event::*;
 use serde_json::{Map, Value};
 
@@ -108,7 +108,9 @@ impl Notebook {
             }
             Event::Finished { cell, micros, failure, reply_bytes } => {
                 self.reply_bytes += reply_bytes;
-                self.grow(cell, 0, |cell| (cell.state, cell.micros, cell.failure) = (CellState::Finished, Some(micros), failure));
+                self.grow(cell, 0, |cell| {
+                    (cell.state, cell.micros, cell.failure) = (CellState::Finished, Some(micros), failure)
+                });
             }
             Event::Rewound { to, cause: Rewind::Undo } => {
                 let is_undone = |cell: &&mut Cell| cell.state == CellState::Finished && cell.number > Some(to);
@@ -151,7 +153,9 @@ impl Notebook {
                 }
             }
             Edit::Restored => {
-                if let Some((position, cell)) = self.deleted.pop().filter(|(_, cell)| !self.cells.contains_key(&cell.id)) {
+                if let Some((position, cell)) =
+                    self.deleted.pop().filter(|(_, cell)| !self.cells.contains_key(&cell.id))
+                {
                     self.insert(position.min(self.order.len()), cell);
                 }
             }
@@ -185,6 +189,24 @@ impl Notebook {
             change(cell);
             cell.revision = revision;
         });
+    }
+
+    /// Takes back from the journal's fold what a screen abridged or dropped.
+    pub fn complete_from(&mut self, mut whole: Self) {
+        for cell in self.cells.values_mut() {
+            if let Some(recorded) =
+                whole.cells.remove(&cell.id).filter(|recorded| recorded.number == cell.number && !cell.is_busy())
+            {
+                // The journal's text has secrets masked. What the person wrote is theirs to keep.
+                let is_an_agents =
+                    cell.stored.is_empty() && cell.author.as_ref().is_some_and(|author| author != PERSON);
+                let source =
+                    if is_an_agents { crate::secrets::known().redact(&cell.source) } else { cell.source.clone() };
+                if recorded.state == cell.state {
+                    *cell = Cell { source, kind: cell.kind, stored: std::mem::take(&mut cell.stored), ..recorded };
+                }
+            }
+        }
     }
 
     /// Marks cells that will never finish, because their session has ended.

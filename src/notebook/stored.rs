@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Notebook, journal};
+use super::{Event, Notebook, journal};
+use crate::text;
 
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_SESSIONS: usize = 100;
@@ -71,6 +72,26 @@ pub fn prune(workspace_state: &Path) {
 impl StoredSession {
     pub fn load(&self) -> Result<Notebook> {
         journal::load(&self.folder.join(journal::FILE_NAME))
+    }
+
+    /// Such as `running` or `3 h ago`.
+    pub fn last_use(&self) -> String {
+        match self.modified.elapsed().unwrap_or_default().as_secs() / 60 {
+            _ if self.is_running() => "running".into(),
+            minutes @ 0..120 => format!("{minutes} min ago"),
+            minutes @ 120..2880 => format!("{} h ago", minutes / 60),
+            minutes => format!("{} days ago", minutes / 1440),
+        }
+    }
+
+    /// The start of the first cell that was run, to tell sessions apart.
+    pub fn first_line(&self) -> String {
+        let events = journal::read(&self.folder.join(journal::FILE_NAME), 1 << 20).map(|(_, events)| events);
+        let mut sources = events.into_iter().flatten().filter_map(|event| match event {
+            Event::Queued { source, .. } => Some(source),
+            _ => None,
+        });
+        text::shorten(&text::one_line(&sources.next().unwrap_or_default()), 60)
     }
 
     pub fn is_running(&self) -> bool {

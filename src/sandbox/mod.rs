@@ -15,6 +15,7 @@ pub use container::Engine;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use tokio::io::AsyncWrite;
+use tokio::sync::OnceCell;
 
 use crate::config::{SandboxKind, SandboxSettings};
 
@@ -86,8 +87,23 @@ fn environment() -> Vec<String> {
     fixed.into_iter().map(str::to_owned).chain(derived).collect()
 }
 
-/// The backend that the settings ask for, with its image at hand.
-pub async fn choose(settings: &SandboxSettings, progress: Progress<'_>) -> Result<Arc<dyn Backend>> {
+/// The backend that the settings ask for, chosen at its first use. A failure is not remembered.
+pub struct Backends {
+    settings: SandboxSettings,
+    chosen: OnceCell<Arc<dyn Backend>>,
+}
+
+impl Backends {
+    pub fn new(settings: &SandboxSettings) -> Self {
+        Self { settings: settings.clone(), chosen: OnceCell::new() }
+    }
+
+    pub async fn get(&self, progress: Progress<'_>) -> Result<Arc<dyn Backend>> {
+        self.chosen.get_or_try_init(|| choose(&self.settings, progress)).await.cloned()
+    }
+}
+
+async fn choose(settings: &SandboxSettings, progress: Progress<'_>) -> Result<Arc<dyn Backend>> {
     let named_image = settings.image.as_deref();
     match settings.kind {
         SandboxKind::Native => {

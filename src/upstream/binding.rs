@@ -10,7 +10,8 @@ use crate::kernel::ToolCall;
 use crate::text;
 
 pub fn bind(tool: &Tool, variable: &str, call: &ToolCall) -> Result<Map<String, Value>> {
-    bind_to(tool.parameters(), call).map_err(|problem| anyhow!("{problem}. The signature is\n  {}", tool.signature(variable)))
+    bind_to(tool.parameters(), call)
+        .map_err(|problem| anyhow!("{problem}. The signature is\n  {}", tool.signature(variable)))
 }
 
 fn find<'a>(parameters: &'a Parameters, name: &str) -> Option<&'a Parameter> {
@@ -22,7 +23,9 @@ fn bind_to(parameters: &Parameters, call: &ToolCall) -> Result<Map<String, Value
     let listed = &parameters.listed;
     let given: Vec<(&String, &Value)> = match &call.args[..] {
         [Value::Object(fields)] if is_all_arguments(fields, parameters, call) => fields.iter().collect(),
-        args if args.len() > listed.len() => bail!("it takes {}, not {}", text::counted(listed.len(), "argument"), args.len()),
+        args if args.len() > listed.len() => {
+            bail!("it takes {}, not {}", text::counted(listed.len(), "argument"), args.len())
+        }
         args => listed.iter().map(|parameter| &parameter.exact_name).zip(args).collect(),
     };
     let mut arguments = Map::new();
@@ -41,7 +44,8 @@ fn bind_to(parameters: &Parameters, call: &ToolCall) -> Result<Map<String, Value
             bail!("the argument {name} is given twice");
         }
     }
-    let missing = listed.iter().filter(|parameter| parameter.required && !arguments.contains_key(&parameter.exact_name));
+    let missing =
+        listed.iter().filter(|parameter| parameter.required && !arguments.contains_key(&parameter.exact_name));
     match &missing.map(|parameter| parameter.name.as_str()).collect::<Vec<_>>()[..] {
         [] => Ok(arguments),
         names => bail!("missing: {}", names.join(", ")),

@@ -74,7 +74,10 @@ impl Catalogue {
             return Ok(&self.tools[index]);
         }
         let names = || self.tools.iter().map(|tool| tool.python_name.as_str());
-        let near: Vec<_> = text::nearest(name, names()).iter().map(|&near| self.tools[self.by_name[near]].signature(variable)).collect();
+        let near: Vec<_> = text::nearest(name, names())
+            .iter()
+            .map(|&near| self.tools[self.by_name[near]].signature(variable))
+            .collect();
         let missing = format!("{variable} has no tool {}", quoted(&text::shorten(name, 200)));
         match near.is_empty() {
             true => bail!("{missing}. It has: {}", text::shorten(&names().collect::<Vec<_>>().join(", "), 1500)),

@@ -3,15 +3,18 @@
 use std::collections::HashSet;
 
 const KEYWORDS: [&str; 35] = [
-    "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del", "elif",
-    "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal", "not", "or",
-    "pass", "raise", "return", "try", "while", "with", "yield",
+    "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del",
+    "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal",
+    "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
 ];
 
 /// `send-mail` is `send_mail`, `from` is `from_`, and `3d` is `_3d`.
 pub fn spelling(name: &str) -> String {
     // Python folds the rest, such as `²` and full-width letters, into other characters or refuses them.
-    let is_kept = |c: char| c.is_ascii_alphanumeric() || (c.is_alphabetic() && matches!(c, 'À'..='ɏ' | 'Α'..='ԯ' | 'ぁ'..='ヺ' | '一'..='鿿' | '가'..='힣'));
+    let is_kept = |c: char| {
+        c.is_ascii_alphanumeric()
+            || (c.is_alphabetic() && matches!(c, 'À'..='ɏ' | 'Α'..='ԯ' | 'ぁ'..='ヺ' | '一'..='鿿' | '가'..='힣'))
+    };
     let spelled: String = name.chars().map(|c| if is_kept(c) { c } else { '_' }).collect();
     match spelled.chars().next() {
         None | Some('0'..='9') => format!("_{spelled}"),
@@ -22,7 +25,8 @@ pub fn spelling(name: &str) -> String {
 
 /// A different spelling for each name. A name that needs no change keeps its own.
 pub fn distinct_spellings(names: &[&str]) -> Vec<String> {
-    let mut taken: HashSet<_> = names.iter().map(|&name| name.to_owned()).filter(|name| spelling(name) == *name).collect();
+    let mut taken: HashSet<_> =
+        names.iter().map(|&name| name.to_owned()).filter(|name| spelling(name) == *name).collect();
     let distinct = |name: &&str| {
         let mut spelled = spelling(name);
         while spelled != *name && !taken.insert(spelled.clone()) {
@@ -36,7 +40,8 @@ pub fn distinct_spellings(names: &[&str]) -> Vec<String> {
 /// The variable for each server, such as `mcp_my_mail`.
 pub fn server_variables(names: &[&str]) -> Vec<String> {
     // `mcp_servers` is the dict of them all.
-    let variables: Vec<_> = names.iter().map(|name| format!("mcp_{name}{}", if *name == "servers" { "-" } else { "" })).collect();
+    let variables: Vec<_> =
+        names.iter().map(|name| format!("mcp_{name}{}", if *name == "servers" { "-" } else { "" })).collect();
     distinct_spellings(&variables.iter().map(String::as_str).collect::<Vec<_>>())
 }
 

@@ -41,7 +41,8 @@ impl Plain {
         };
         let texts: Vec<_> = blocks.iter().filter_map(text_of).collect();
         if result["isError"] == true {
-            let words = if texts.is_empty() && !structured.is_null() { structured.to_string() } else { texts.join("\n") };
+            let words =
+                if texts.is_empty() && !structured.is_null() { structured.to_string() } else { texts.join("\n") };
             bail!(if words.is_empty() { "the tool reported an error and gave no reason".into() } else { words });
         }
         if structured.is_null() || repeats(&structured, &blocks) {
@@ -49,7 +50,8 @@ impl Plain {
         }
         let unwrap = only_field(&structured).is_some_and(|(key, value)| {
             let is_the_text = value.as_str().is_some_and(|string| texts == [string]);
-            let text_is_the_object = || matches!(texts[..], [text] if parsed(text).is_some_and(|json| json == structured));
+            let text_is_the_object =
+                || matches!(texts[..], [text] if parsed(text).is_some_and(|json| json == structured));
             is_the_text || (key == "result" && !text_is_the_object())
         });
         Ok(Self::Value(match structured {
@@ -114,7 +116,9 @@ impl Plain {
 /// The type that the rules will most likely give for a tool with this `outputSchema`.
 pub fn declared_shape(schema: &Value) -> String {
     match only_field(&schema["properties"]) {
-        Some((key, inner)) if key == "result" || (key == "content" && inner["type"] == "string") => annotation(schema, inner),
+        Some((key, inner)) if key == "result" || (key == "content" && inner["type"] == "string") => {
+            annotation(schema, inner)
+        }
         _ => annotation(schema, schema),
     }
 }
@@ -138,7 +142,8 @@ fn parsed(text: &str) -> Option<Value> {
 /// Whether `structuredContent` is the content blocks over again, bare or under one key.
 fn repeats(structured: &Value, blocks: &[Value]) -> bool {
     let essentials = ["type", "text", "data", "resource", "uri"];
-    let is_same = |(copy, block): (&Value, &Value)| copy.is_object() && essentials.iter().all(|key| copy[key] == block[key]);
+    let is_same =
+        |(copy, block): (&Value, &Value)| copy.is_object() && essentials.iter().all(|key| copy[key] == block[key]);
     let copies = match only_field(structured).map_or(structured, |field| field.1) {
         Value::Array(copies) => copies.as_slice(),
         single => std::slice::from_ref(single),

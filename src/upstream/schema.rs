@@ -124,11 +124,18 @@ impl<'a> Walk<'a> {
     fn fields(&self, schema: &'a Value, depth: usize, with_alternatives: bool) -> Fields<'a> {
         let schema = self.resolve(schema);
         let mut fields = Fields {
-            properties: schema["properties"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value)).collect(),
+            properties: schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, value)| (name.as_str(), value))
+                .collect(),
             required: items_of(schema, &["required"]).filter_map(Value::as_str).collect(),
-            open: schema.get("additionalProperties").is_some_and(|extra| extra != false) || schema.get("patternProperties").is_some(),
+            open: schema.get("additionalProperties").is_some_and(|extra| extra != false)
+                || schema.get("patternProperties").is_some(),
         };
-        let alternatives = items_of(schema, &["anyOf", "oneOf"]).filter(|_| with_alternatives).map(|part| (part, false));
+        let alternatives =
+            items_of(schema, &["anyOf", "oneOf"]).filter(|_| with_alternatives).map(|part| (part, false));
         for (part, binding) in items_of(schema, &["allOf"]).map(|part| (part, true)).chain(alternatives) {
             if self.is_spent(depth) {
                 break;
@@ -168,7 +175,9 @@ impl<'a> Walk<'a> {
             let named = listed(values.iter().filter(|value| !value.is_null()).map(|value| literal(value)));
             let literals = (!named.is_empty()).then(|| format!("Literal[{named}]"));
             literals.into_iter().chain(values.contains(&&Value::Null).then(|| "None".into())).collect()
-        } else if let Some([only]) = schema["allOf"].as_array().map(Vec::as_slice).filter(|_| schema.get("properties").is_none()) {
+        } else if let Some([only]) =
+            schema["allOf"].as_array().map(Vec::as_slice).filter(|_| schema.get("properties").is_none())
+        {
             inner(only)
         } else if items_of(schema, &["anyOf", "oneOf"]).next().is_some() && schema.get("properties").is_none() {
             // Zod writes an optional value as a choice between itself and `{"not": {}}`.
@@ -176,7 +185,8 @@ impl<'a> Walk<'a> {
         } else {
             let implied = [("properties", "object"), ("allOf", "object"), ("items", "array")];
             let implied = implied.iter().find(|pair| schema.get(pair.0).is_some()).map(|pair| pair.1);
-            let mut kinds: Vec<_> = items_of(schema, &["type"]).chain(schema.get("type")).filter_map(Value::as_str).collect();
+            let mut kinds: Vec<_> =
+                items_of(schema, &["type"]).chain(schema.get("type")).filter_map(Value::as_str).collect();
             kinds.extend(implied.filter(|_| kinds.is_empty()));
             kinds.into_iter().take(MAX_LISTED).map(|kind| self.of_kind(kind, schema, depth + 1, nesting)).collect()
         };
@@ -194,7 +204,9 @@ impl<'a> Walk<'a> {
             "boolean" => "bool".into(),
             "null" => "None".into(),
             "array" => match schema.get("prefixItems").unwrap_or(&schema["items"]) {
-                Value::Array(parts) => format!("tuple[{}]", listed(parts.iter().map(|part| self.annotation(part, depth, nesting)))),
+                Value::Array(parts) => {
+                    format!("tuple[{}]", listed(parts.iter().map(|part| self.annotation(part, depth, nesting))))
+                }
                 items @ Value::Object(_) => format!("list[{}]", self.annotation(items, depth, nesting)),
                 _ => "list".into(),
             },
@@ -210,7 +222,11 @@ impl<'a> Walk<'a> {
         let extra = &schema["additionalProperties"];
         if fields.properties.is_empty() {
             let is_typed = extra.as_object().is_some_and(|extra| !extra.is_empty());
-            return if is_typed { format!("dict[str, {}]", self.annotation(extra, depth, nesting)) } else { "dict".into() };
+            return if is_typed {
+                format!("dict[str, {}]", self.annotation(extra, depth, nesting))
+            } else {
+                "dict".into()
+            };
         }
         let field = |&(name, property): &(&str, &'a Value)| {
             let mark = if fields.required.contains(&name) { "" } else { "?" };
@@ -236,9 +252,14 @@ pub fn shape(value: &Value, depth: usize) -> String {
         Value::Array(items) if items.is_empty() || depth > MAX_OBJECT_NESTING + 1 => "list".into(),
         Value::Array(items) => format!("list[{}]", union(items.iter(), depth + 1)),
         Value::Object(fields) if fields.is_empty() || depth > MAX_OBJECT_NESTING + 1 => "dict".into(),
-        Value::Object(fields) if has_data_for_keys(fields) => format!("dict[str, {}]", union(fields.values(), depth + 1)),
+        Value::Object(fields) if has_data_for_keys(fields) => {
+            format!("dict[str, {}]", union(fields.values(), depth + 1))
+        }
         Value::Object(fields) => {
-            format!("{{{}}}", listed(fields.iter().map(|(key, value)| format!("{}: {}", quoted(key), shape(value, depth + 1)))))
+            format!(
+                "{{{}}}",
+                listed(fields.iter().map(|(key, value)| format!("{}: {}", quoted(key), shape(value, depth + 1))))
+            )
         }
     }
 }
@@ -255,7 +276,9 @@ fn union<'a>(values: impl Iterator<Item = &'a Value>, depth: usize) -> String {
 
 /// Keys such as ids, dates, paths and addresses are values too.
 fn has_data_for_keys(fields: &Map<String, Value>) -> bool {
-    let is_data = |key: &String| key.starts_with(|c: char| c.is_ascii_digit()) || key.get(1..).is_some_and(|rest| rest.contains(['/', '@']));
+    let is_data = |key: &String| {
+        key.starts_with(|c: char| c.is_ascii_digit()) || key.get(1..).is_some_and(|rest| rest.contains(['/', '@']))
+    };
     fields.len() > 100 || fields.keys().all(is_data)
 }
 
@@ -285,14 +308,19 @@ mod tests {
 
     #[test]
     fn a_shape_has_no_values() {
-        let value = json!([{"name": "Ada", "scores": {"2026-01-01": 1.5}}, {"name": "Bo", "scores": {"2026-01-02": 2.5}}]);
+        let value =
+            json!([{"name": "Ada", "scores": {"2026-01-01": 1.5}}, {"name": "Bo", "scores": {"2026-01-02": 2.5}}]);
         assert_eq!(shape(&value, 0), r#"list[{"name": str, "scores": dict[str, float]}]"#);
     }
 
     fn schemas() -> impl Strategy<Value = Value> {
         let words = ["object", "array", "string", "null", "#", "#/properties/a", "#/allOf/0", "a", "a-b", "a_b"];
-        let keys = ["type", "properties", "items", "$ref", "anyOf", "allOf", "enum", "required", "default", "a", "a-b", "a_b"];
-        let leaf = prop_oneof![prop::sample::select(words.to_vec()).prop_map(Value::from), any::<bool>().prop_map(Value::from)];
+        let keys =
+            ["type", "properties", "items", "$ref", "anyOf", "allOf", "enum", "required", "default", "a", "a-b", "a_b"];
+        let leaf = prop_oneof![
+            prop::sample::select(words.to_vec()).prop_map(Value::from),
+            any::<bool>().prop_map(Value::from)
+        ];
         leaf.prop_recursive(6, 80, 6, move |inner| {
             let fields = prop::collection::vec((prop::sample::select(keys.to_vec()), inner.clone()), 0..6);
             prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Value::from), fields.prop_map(Value::from_iter)]

@@ -42,7 +42,8 @@ impl Index {
         let (mut postings, mut lengths) = (HashMap::<String, Vec<(u32, f32)>>::new(), Vec::new());
         for (index, (server, tool)) in (0..).zip(tools) {
             let title = tool.definition["title"].as_str().unwrap_or_default();
-            let mut fields = vec![(tool.name.as_str(), NAME_WEIGHT), (server, 1.0), (title, 1.0), (tool.description(), 1.0)];
+            let mut fields =
+                vec![(tool.name.as_str(), NAME_WEIGHT), (server, 1.0), (title, 1.0), (tool.description(), 1.0)];
             for parameter in &tool.parameters().listed {
                 fields.extend([(parameter.exact_name.as_str(), 1.0), (parameter.description.as_str(), DETAIL_WEIGHT)]);
             }
@@ -98,8 +99,15 @@ impl Index {
         }
         ranked.sort_unstable_by(by_score);
         let hit = |(tool, score): (usize, f32)| {
-            let holds = |term: &str| self.related(term).any(|(holders, _)| holders.binary_search_by_key(&(tool as u32), |entry| entry.0).is_ok());
-            Hit { tool, score, matched: words.iter().filter(|word| holds(&word.1)).map(|word| word.0.clone()).collect() }
+            let holds = |term: &str| {
+                self.related(term)
+                    .any(|(holders, _)| holders.binary_search_by_key(&(tool as u32), |entry| entry.0).is_ok())
+            };
+            Hit {
+                tool,
+                score,
+                matched: words.iter().filter(|word| holds(&word.1)).map(|word| word.0.clone()).collect(),
+            }
         };
         ranked.into_iter().map(hit).collect()
     }
@@ -108,7 +116,8 @@ impl Index {
     fn related<'a>(&'a self, term: &'a str) -> impl Iterator<Item = (&'a [(u32, f32)], f32)> {
         let from = |start: &str| &self.terms[self.terms.partition_point(|entry| entry.0.as_str() < start)..];
         let has_relatives = term.is_ascii() && term.len() >= MIN_PREFIX;
-        let longer = from(term).iter().take_while(move |entry| entry.0 == term || (has_relatives && entry.0.starts_with(term)));
+        let longer =
+            from(term).iter().take_while(move |entry| entry.0 == term || (has_relatives && entry.0.starts_with(term)));
         let shorter = (MIN_PREFIX..term.len()).filter(move |_| has_relatives);
         let shorter = shorter.filter_map(move |end| from(&term[..end]).first().filter(|entry| entry.0 == term[..end]));
         longer.chain(shorter).map(move |entry| (entry.1.as_slice(), if entry.0 == term { 1.0 } else { PREFIX_WEIGHT }))
@@ -129,7 +138,8 @@ impl Analyser {
     /// Each word of `text`, with the term that stands for it.
     fn terms(&mut self, text: &str) -> Vec<(String, String)> {
         let term = |word: String| {
-            let stem = || (!STOP_WORDS.split(' ').any(|stop| stop == word)).then(|| self.stemmer.stem(&word).into_owned());
+            let stem =
+                || (!STOP_WORDS.split(' ').any(|stop| stop == word)).then(|| self.stemmer.stem(&word).into_owned());
             let term = self.known.entry(word.clone()).or_insert_with(stem).clone()?;
             Some((word, term))
         };
@@ -146,7 +156,8 @@ fn words(text: &str) -> Vec<String> {
     let characters: Vec<char> = text.chars().take(MAX_TEXT).collect();
     let lower = |run: &[char]| run.iter().flat_map(|c| c.to_lowercase()).collect::<String>();
     let mut words = Vec::new();
-    for run in characters.split(|c| !c.is_alphanumeric()).flat_map(|run| run.chunk_by(|a, b| is_cjk(*a) == is_cjk(*b))) {
+    for run in characters.split(|c| !c.is_alphanumeric()).flat_map(|run| run.chunk_by(|a, b| is_cjk(*a) == is_cjk(*b)))
+    {
         if is_cjk(run[0]) {
             words.extend(run.windows(2).chain(run.windows(1)).map(lower));
             continue;

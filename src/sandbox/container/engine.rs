@@ -42,7 +42,8 @@ impl Engine {
 
     async fn connect(address: &str) -> Result<Self> {
         let docker = Docker::connect_with_host(address)?;
-        let version = tokio::time::timeout(ANSWER_TIMEOUT, docker.version()).await.ok().context("no answer in 5 s")??;
+        let version =
+            tokio::time::timeout(ANSWER_TIMEOUT, docker.version()).await.ok().context("no answer in 5 s")??;
         let is_podman = version.components.iter().flatten().any(|part| part.name.contains("Podman"));
         Ok(Self { docker, name: if is_podman { "podman" } else { "docker" } })
     }
@@ -52,7 +53,11 @@ impl Engine {
 fn addresses(kind: SandboxKind) -> Result<Vec<String>> {
     let home = std::env::home_dir().unwrap_or_default();
     let existing = |sockets: Vec<PathBuf>| {
-        sockets.into_iter().filter(|socket| socket.exists()).map(|socket| format!("unix://{}", socket.display())).collect()
+        sockets
+            .into_iter()
+            .filter(|socket| socket.exists())
+            .map(|socket| format!("unix://{}", socket.display()))
+            .collect()
     };
     if kind == SandboxKind::Podman {
         let chosen: Vec<_> = ["CONTAINER_HOST", "DOCKER_HOST"].into_iter().filter_map(variable).collect();

@@ -82,7 +82,11 @@ impl Engine {
 }
 
 /// Reads to the end, since errors arrive inside a successful response.
-async fn follow<T>(steps: impl Stream<Item = Result<T, Error>>, silence: Duration, mut on_step: impl FnMut(T)) -> Result<()> {
+async fn follow<T>(
+    steps: impl Stream<Item = Result<T, Error>>,
+    silence: Duration,
+    mut on_step: impl FnMut(T),
+) -> Result<()> {
     let mut steps = std::pin::pin!(steps);
     let stalled = || format!("no progress for {}", text::duration(silence));
     while let Some(step) = tokio::time::timeout(silence, steps.next()).await.ok().with_context(stalled)? {

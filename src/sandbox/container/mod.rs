@@ -11,7 +11,9 @@ use async_trait::async_trait;
 use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::exec::StartExecResults;
-use bollard::models::{ContainerCreateBody, ExecConfig, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType};
+use bollard::models::{
+    ContainerCreateBody, ExecConfig, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType,
+};
 use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
 pub use engine::Engine;
 use futures::{FutureExt, Stream, StreamExt};
@@ -102,7 +104,8 @@ impl Backend for Containers {
         let name = format!("sandbook-{:016x}", fastrand::u64(..));
         let options = CreateContainerOptions { name: Some(name), ..Default::default() };
         let created = docker.create_container(Some(options), self.body(command, room)).await;
-        let created = created.with_context(|| format!("{} could not create a container from {image}", self.engine.name))?;
+        let created =
+            created.with_context(|| format!("{} could not create a container from {image}", self.engine.name))?;
         let container = Container { docker, id: created.id };
         match container.attach_and_start().await {
             Ok(process) => Ok((Box::new(container), process)),

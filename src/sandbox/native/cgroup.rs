@@ -54,7 +54,9 @@ fn write_existing(path: &Path, content: &str) -> std::io::Result<()> {
 
 fn folder(init: Pid) -> Option<PathBuf> {
     let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let own = |prefix: &str| memberships.lines().find_map(|line| Some(line.split_once(':')?.1.strip_prefix(prefix)?.to_owned()));
+    let own = |prefix: &str| {
+        memberships.lines().find_map(|line| Some(line.split_once(':')?.1.strip_prefix(prefix)?.to_owned()))
+    };
     let parent = match own("memory:/") {
         Some(version_1) => Path::new("/sys/fs/cgroup/memory").join(version_1),
         // In version 2 a cgroup with processes cannot limit its children, so ours is a sibling.

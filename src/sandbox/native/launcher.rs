@@ -115,7 +115,11 @@ fn enter(order: &Order, init: i32) -> Result<i32> {
             release_streams(&[0, 1, 2])?;
             exit_code(child)
         }
-        None => match confine::exec(order, 0)? {},
+        None => {
+            // A group of its own, as an engine's exec gives, so that the command can be stopped as a whole.
+            unistd::setsid()?;
+            match confine::exec(order, 0)? {}
+        }
     }
 }
 

@@ -47,7 +47,10 @@ impl Native {
             environment,
             python: self.python.locations(),
             mounts: settings.mounts.clone(),
-            writable: super::writable_folders(settings, room).into_iter().map(|(path, size)| (path.into(), size)).collect(),
+            writable: super::writable_folders(settings, room)
+                .into_iter()
+                .map(|(path, size)| (path.into(), size))
+                .collect(),
             process_memory: settings.memory,
             total_memory: super::memory_limit(settings, room),
             pids: settings.pids,
@@ -116,7 +119,8 @@ async fn launch(order: Order) -> Result<(i32, Process)> {
         .stderr(Stdio::piped())
         .spawn()
         .context("cannot start the native sandbox's launcher")?;
-    let ((input, stdout), stderr) = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).context("no pipes")?;
+    let ((input, stdout), stderr) =
+        child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).context("no pipes")?;
     let exit = tokio::spawn(async move { child.wait().await.ok() }).map(|status| {
         let status = status.ok()??;
         status.code().or(status.signal().map(|signal| 128 + signal)).map(i64::from)

@@ -51,9 +51,11 @@ impl Python {
         let chain: Vec<_> = std::iter::successors(Some(self.executable.clone()), follow).take(16).collect();
         // The last link may reach the installation by another name than its prefix.
         let installation = chain.last().and_then(|program| program.ancestors().nth(2)).map(Path::to_owned);
-        let is_a_prefix = |path: &PathBuf| self.prefixes.iter().any(|prefix| prefix.canonicalize().ok() == path.canonicalize().ok());
+        let is_a_prefix =
+            |path: &PathBuf| self.prefixes.iter().any(|prefix| prefix.canonicalize().ok() == path.canonicalize().ok());
         let prefixes = self.prefixes.iter().cloned().chain(installation.filter(is_a_prefix));
-        let mut locations: Vec<_> = prefixes.flat_map(|prefix| PARTS_OF_A_PREFIX.map(|part| prefix.join(part))).collect();
+        let mut locations: Vec<_> =
+            prefixes.flat_map(|prefix| PARTS_OF_A_PREFIX.map(|part| prefix.join(part))).collect();
         locations.extend(chain);
         locations.retain(|path| path.exists());
         locations

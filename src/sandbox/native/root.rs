@@ -107,7 +107,8 @@ impl Bind {
             let path = CString::new(host.as_os_str().as_bytes())?;
             let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as u32;
             // SAFETY: the path outlives the call.
-            let fd = Errno::result(unsafe { libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags) })?;
+            let fd =
+                Errno::result(unsafe { libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags) })?;
             // SAFETY: the descriptor is new, so nothing else owns it.
             let tree = File::from(unsafe { OwnedFd::from_raw_fd(fd as i32) });
             set_attributes(&tree, attributes, libc::AT_RECURSIVE).map_err(with_remedy)?;
@@ -126,7 +127,9 @@ impl Bind {
         let target = CString::new(self.guest.as_os_str().as_bytes())?;
         let (tree, flags) = (self.tree.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
         // SAFETY: both paths outlive the call.
-        Errno::result(unsafe { libc::syscall(libc::SYS_move_mount, tree, c"".as_ptr(), libc::AT_FDCWD, target.as_ptr(), flags) })?;
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_move_mount, tree, c"".as_ptr(), libc::AT_FDCWD, target.as_ptr(), flags)
+        })?;
         Ok(())
     }
 }
@@ -135,7 +138,8 @@ fn set_attributes(tree: &impl AsFd, attributes: u64, flags: i32) -> nix::Result<
     let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let (fd, flags) = (tree.as_fd().as_raw_fd(), flags | libc::AT_EMPTY_PATH);
     // SAFETY: the path and the structure outlive the call, and the size is the structure's.
-    let result = unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size_of_val(&change)) };
+    let result =
+        unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size_of_val(&change)) };
     Errno::result(result).map(drop)
 }
 

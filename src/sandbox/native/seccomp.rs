@@ -66,7 +66,8 @@ pub fn apply() -> anyhow::Result<()> {
     let first_argument = |comparison, value: c_int| {
         SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, comparison, value as u64)?])
     };
-    let mut rules: BTreeMap<_, _> = ALLOWED.iter().chain(ALLOWED_ON_THIS_PROCESSOR).map(|&call| (call, Vec::new())).collect();
+    let mut rules: BTreeMap<_, _> =
+        ALLOWED.iter().chain(ALLOWED_ON_THIS_PROCESSOR).map(|&call| (call, Vec::new())).collect();
     rules.insert(SYS_clone, vec![first_argument(SeccompCmpOp::MaskedEq(NEW_NAMESPACES as u64), 0)?]);
     let families = SOCKET_FAMILIES.map(|family| first_argument(SeccompCmpOp::Eq, family));
     rules.insert(SYS_socket, families.into_iter().collect::<Result<_, _>>()?);

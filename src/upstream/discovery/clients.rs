@@ -57,7 +57,12 @@ pub const CLIENTS: &[Client] = &[
         ..DEFAULT
     },
     Client { id: "claude-desktop", user_files: &[&[(Application, "Claude/claude_desktop_config.json")]], ..DEFAULT },
-    Client { id: "cursor", user_files: &[&[(Home, ".cursor/mcp.json")]], project_files: &[".cursor/mcp.json"], ..DEFAULT },
+    Client {
+        id: "cursor",
+        user_files: &[&[(Home, ".cursor/mcp.json")]],
+        project_files: &[".cursor/mcp.json"],
+        ..DEFAULT
+    },
     Client {
         id: "vscode",
         user_files: &[
@@ -162,8 +167,10 @@ pub fn matching(base: PathBuf, pattern: &str, listed: &mut Vec<PathBuf>) -> Vec<
         };
         let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
         let is_wanted = |name: &str| name.ends_with(ending) && !name.starts_with('.');
-        let mut found: Vec<_> =
-            entries.filter(|entry| entry.file_name().to_str().is_some_and(is_wanted)).map(|entry| entry.path()).collect();
+        let mut found: Vec<_> = entries
+            .filter(|entry| entry.file_name().to_str().is_some_and(is_wanted))
+            .map(|entry| entry.path())
+            .collect();
         found.sort();
         listed.extend(folders);
         found

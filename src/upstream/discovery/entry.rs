@@ -60,7 +60,9 @@ pub fn flattened(entry: &Value) -> Result<Map<String, Value>> {
     for key in ["transport", "command"] {
         if let Some(Value::Object(inner)) = entry.get(key) {
             fields.shift_remove(key);
-            fields.extend(inner.iter().map(|(key, value)| (if key == "path" { "command" } else { key }.into(), value.clone())));
+            fields.extend(
+                inner.iter().map(|(key, value)| (if key == "path" { "command" } else { key }.into(), value.clone())),
+            );
         }
     }
     Ok(fields)
@@ -85,7 +87,8 @@ struct Reader<'a, 'b> {
 impl Reader<'_, '_> {
     fn stdio(&mut self) -> Result<Launch> {
         let paths = self.expander.paths;
-        let cwd = self.text(&["cwd"])?.map_or(paths.workspace.clone(), |cwd| paths.workspace.join(paths.expand_home(&cwd)));
+        let cwd =
+            self.text(&["cwd"])?.map_or(paths.workspace.clone(), |cwd| paths.workspace.join(paths.expand_home(&cwd)));
         let mut words = match self.fields.get("command").context("it has neither a command nor a url")? {
             Value::Array(_) => self.list("command")?,
             _ => self.text(&["command"])?.into_iter().collect(),
@@ -116,7 +119,8 @@ impl Reader<'_, '_> {
     fn env_file(&mut self) -> Result<BTreeMap<String, String>> {
         let Some(name) = self.text(&["envFile"])? else { return Ok(BTreeMap::new()) };
         let paths = self.expander.paths;
-        let text = read_regular(&paths.workspace.join(paths.expand_home(&name))).and_then(|text| text.context("no such file"));
+        let text =
+            read_regular(&paths.workspace.join(paths.expand_home(&name))).and_then(|text| text.context("no such file"));
         let text = text.with_context(|| format!("cannot read the envFile {name}"))?.replace("\r\n", "\n");
         let pairs: Result<_, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
         // The parser's own message quotes the line.
@@ -131,11 +135,14 @@ impl Reader<'_, '_> {
             headers.extend(self.expander.variable(&variable)?.map(|value| (header, value)));
         }
         if let Some(variable) = self.text(&["bearer_token_env_var"])? {
-            headers.extend(self.expander.variable(&variable)?.map(|token| ("Authorization".into(), format!("Bearer {token}"))));
+            headers.extend(
+                self.expander.variable(&variable)?.map(|token| ("Authorization".into(), format!("Bearer {token}"))),
+            );
         }
         for (name, value) in &headers {
             HeaderName::try_from(name).with_context(|| format!("{name:?} cannot be a header's name"))?;
-            HeaderValue::try_from(value).with_context(|| format!("the header {name} has a line break or control character"))?;
+            HeaderValue::try_from(value)
+                .with_context(|| format!("the header {name} has a line break or control character"))?;
             self.expander.secrets.add_from(name, value);
         }
         self.expander.secrets.add_from("", url);
@@ -157,7 +164,9 @@ impl Reader<'_, '_> {
     }
 
     fn table(&mut self, keys: &[&str]) -> Result<BTreeMap<String, String>> {
-        let Some((key, value)) = keys.iter().find_map(|key| self.fields.get_key_value(*key)) else { return Ok(BTreeMap::new()) };
+        let Some((key, value)) = keys.iter().find_map(|key| self.fields.get_key_value(*key)) else {
+            return Ok(BTreeMap::new());
+        };
         let pairs = value.as_object().with_context(|| format!("{key} must be an object"))?.iter();
         let present = pairs.filter(|(_, value)| !value.is_null());
         present.map(|(name, value)| Ok((name.clone(), scalar(value, key, self.expander)?))).collect()

@@ -111,12 +111,14 @@ mod tests {
         let paths = Paths { home: "/h".into(), workspace: "/w/app".into(), user_config: "".into(), state: "".into() };
         let environment = |name: &str| (name == "A").then(|| value.to_owned());
         let (secrets, unset) = Default::default();
-        Expander { paths: &paths, folder: Path::new("/w"), bare_variables, environment: &environment, secrets, unset }.expand(text)
+        Expander { paths: &paths, folder: Path::new("/w"), bare_variables, environment: &environment, secrets, unset }
+            .expand(text)
     }
 
     #[test]
     fn every_form() {
-        let text = "${A} ${env:A} {env:A} ${B:-${A}} ${B} [${env:B}] $A ${userHome}${/}${workspaceFolderBasename} ${ {x}";
+        let text =
+            "${A} ${env:A} {env:A} ${B:-${A}} ${B} [${env:B}] $A ${userHome}${/}${workspaceFolderBasename} ${ {x}";
         assert_eq!(expand(text, false, "1").unwrap(), "1 1 1 1 ${B} [] $A /h/app ${ {x}");
         assert_eq!(expand("$A/$B $ $1", true, "1").unwrap(), "1/$B $ $1");
         assert!(expand("${input:api-key}", false, "").unwrap_err().to_string().contains("SANDBOOK_INPUT_API_KEY"));

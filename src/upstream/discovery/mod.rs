@@ -63,6 +63,8 @@ pub struct Skipped {
     pub source: String,
     pub reason: String,
     pub broken: bool,
+    /// The same server is in use under another entry.
+    pub is_twin: bool,
 }
 
 #[derive(Default)]
@@ -125,7 +127,9 @@ impl<'a> Scan<'a> {
     }
 
     fn watch(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
-        self.found.watched.extend(paths.into_iter().map(|path| (stamp(&path), path)).map(|(stamp, path)| (path, stamp)));
+        self.found
+            .watched
+            .extend(paths.into_iter().map(|path| (stamp(&path), path)).map(|(stamp, path)| (path, stamp)));
     }
 
     fn only(&mut self, path: &Path) -> Result<()> {
@@ -148,10 +152,15 @@ impl<'a> Scan<'a> {
             Err(error) => self.report(clients::OWN, &trust::file(paths), Err(error)),
         }
         let (mut seen, mut listed, mut files) = (HashSet::new(), Vec::new(), Vec::new());
-        for (from_project, client) in [false, true].into_iter().flat_map(|level| CLIENTS.iter().map(move |client| (level, client))) {
+        for (from_project, client) in
+            [false, true].into_iter().flat_map(|level| CLIENTS.iter().map(move |client| (level, client)))
+        {
             let patterns = if from_project { client.project_patterns(paths) } else { client.user_patterns(paths) };
-            let matches = patterns.into_iter().flat_map(|(base, pattern)| clients::matching(base, pattern, &mut listed));
-            for path in matches.filter(|path| seen.insert(path.canonicalize().unwrap_or(path.clone()))).collect::<Vec<_>>() {
+            let matches =
+                patterns.into_iter().flat_map(|(base, pattern)| clients::matching(base, pattern, &mut listed));
+            for path in
+                matches.filter(|path| seen.insert(path.canonicalize().unwrap_or(path.clone()))).collect::<Vec<_>>()
+            {
                 self.watch([path.clone()]);
                 let document = Document::read(&path);
                 if let Ok(Some(document)) = &document {
@@ -160,7 +169,8 @@ impl<'a> Scan<'a> {
                 files.push((client, path, document, from_project));
             }
         }
-        if let Some((text, client)) = variable(INLINE_CONFIG).zip(CLIENTS.iter().find(|client| client.id == "opencode")) {
+        if let Some((text, client)) = variable(INLINE_CONFIG).zip(CLIENTS.iter().find(|client| client.id == "opencode"))
+        {
             files.push((client, INLINE_CONFIG.into(), Document::parse(text, false).map(Some), false));
         }
         self.watch(listed);
@@ -189,7 +199,8 @@ impl<'a> Scan<'a> {
         for keys in [&for_this_project[..]].into_iter().chain(source.client.sections.iter().copied()) {
             let section = source.document.at(keys);
             // OpenCode's `mcp` holds either servers, or `servers` and settings.
-            let is_settings = keys == ["mcp"] && (section["servers"].is_object() || source.document.value["mcpServers"].is_object());
+            let is_settings =
+                keys == ["mcp"] && (section["servers"].is_object() || source.document.value["mcpServers"].is_object());
             match section {
                 Value::Null => {}
                 _ if is_settings => {}
@@ -232,7 +243,9 @@ impl<'a> Scan<'a> {
             unset: Vec::new(),
         };
         let launch = match entry::parse(entry, &mut expander) {
-            Ok(launch) if launch.is_sandbook() || name == "sandbook" => return self.skip(source, name, "it is sandbook itself"),
+            Ok(launch) if launch.is_sandbook() || name == "sandbook" => {
+                return self.skip(source, name, "it is sandbook itself");
+            }
             Ok(launch) => launch,
             Err(error) => return self.skip_broken(source, keys, name, &expander.secrets.redact(&format!("{error:#}"))),
         };
@@ -242,21 +255,35 @@ impl<'a> Scan<'a> {
         });
         let Expander { secrets, unset, .. } = expander;
         let (name, source_path) = (name.to_owned(), source.path.to_owned());
-        let spec = Spec { name, aliases: Vec::new(), renamed_from: None, source: source_path, launch, secrets, unset, workspace_entry };
+        let spec = Spec {
+            name,
+            aliases: Vec::new(),
+            renamed_from: None,
+            source: source_path,
+            launch,
+            secrets,
+            unset,
+            workspace_entry,
+        };
         self.merge(source, spec);
     }
 
     fn merge(&mut self, source: &Source<'_>, mut spec: Spec) {
         let specs = &mut self.found.specs;
-        let is_taken = |specs: &[Spec], name: &String| specs.iter().any(|other| other.name == *name || other.aliases.contains(name));
+        let is_taken = |specs: &[Spec], name: &String| {
+            specs.iter().any(|other| other.name == *name || other.aliases.contains(name))
+        };
         let name_is_taken = is_taken(specs, &spec.name);
         // Equal entries under two names in one file are two servers on purpose.
-        let is_twin = |other: &Spec| other.launch.is_same_server(&spec.launch) && (other.source != spec.source || other.name == spec.name);
+        let is_twin = |other: &Spec| {
+            other.launch.is_same_server(&spec.launch) && (other.source != spec.source || other.name == spec.name)
+        };
         let by_name = specs.iter().position(|other| is_twin(other) && other.name == spec.name);
         if let Some(twin) = by_name.or_else(|| specs.iter().position(is_twin)).map(|index| &mut specs[index]) {
             twin.aliases.extend((!name_is_taken).then(|| spec.name.clone()));
             let reason = format!("the same server as {} in {}", twin.name, self.paths.display(&twin.source));
-            return self.skip(source, &spec.name, &reason);
+            let source = self.paths.display(source.path);
+            return self.found.skipped.push(Skipped { name: spec.name, source, reason, broken: false, is_twin: true });
         }
         if name_is_taken {
             let qualified = format!("{}-{}", spec.name, if source.from_project { "project" } else { source.client.id });
@@ -269,11 +296,23 @@ impl<'a> Scan<'a> {
 
     fn skip(&mut self, source: &Source<'_>, name: &str, reason: &str) {
         let source = self.paths.display(source.path);
-        self.found.skipped.push(Skipped { name: name.into(), source, reason: reason.into(), broken: false });
+        self.found.skipped.push(Skipped {
+            name: name.into(),
+            source,
+            reason: reason.into(),
+            broken: false,
+            is_twin: false,
+        });
     }
 
     fn skip_broken(&mut self, source: &Source<'_>, keys: &[&str], name: &str, problem: &str) {
         let reason = format!("line {}: {problem}", source.document.line_of(keys).unwrap_or(1));
-        self.found.skipped.push(Skipped { name: name.into(), source: self.paths.display(source.path), reason, broken: true });
+        self.found.skipped.push(Skipped {
+            name: name.into(),
+            source: self.paths.display(source.path),
+            reason,
+            broken: true,
+            is_twin: false,
+        });
     }
 }

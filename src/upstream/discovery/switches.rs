@@ -16,7 +16,14 @@ pub struct Switches {
 
 impl Switches {
     /// Takes in the lists of a client's config file and its neighbours, whose paths go into `watched`.
-    pub fn read(&mut self, client: &'static str, path: &Path, document: &Document, paths: &Paths, watched: &mut Vec<PathBuf>) {
+    pub fn read(
+        &mut self,
+        client: &'static str,
+        path: &Path,
+        document: &Document,
+        paths: &Paths,
+        watched: &mut Vec<PathBuf>,
+    ) {
         let mut neighbour = |path: PathBuf| {
             let value = Document::read(&path).ok().flatten().map_or(Value::Null, |document| document.value);
             watched.push(path);
@@ -28,7 +35,8 @@ impl Switches {
                 self.add(client, false, &project["disabledMcpServers"]);
                 self.add(client, true, &project["disabledMcpjsonServers"]);
                 let user = variable("CLAUDE_CONFIG_DIR").map_or(paths.home.join(".claude"), PathBuf::from);
-                let local = ["settings.json", "settings.local.json"].map(|name| paths.workspace.join(".claude").join(name));
+                let local =
+                    ["settings.json", "settings.local.json"].map(|name| paths.workspace.join(".claude").join(name));
                 for settings in local.into_iter().chain([user.join("settings.json")]) {
                     self.add(client, true, &neighbour(settings)["disabledMcpjsonServers"]);
                 }
@@ -49,6 +57,8 @@ impl Switches {
     }
 
     pub fn is_off(&self, client: &'static str, from_project: bool, name: &str) -> bool {
-        [false, from_project].iter().any(|&project_only| self.off.contains(&(client, project_only, name.to_lowercase())))
+        [false, from_project]
+            .iter()
+            .any(|&project_only| self.off.contains(&(client, project_only, name.to_lowercase())))
     }
 }

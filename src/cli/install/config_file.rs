@@ -1,0 +1,148 @@
+//! Edits the servers in a config file, and leaves every other byte as it is.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use serde_json::Value;
+
+use crate::files;
+use crate::upstream::discovery::document::{self, Document};
+
+const BOM: &str = "\u{feff}";
+
+pub struct ConfigFile {
+    pub path: PathBuf,
+    /// As it is on disk, if it exists.
+    pub original: Option<String>,
+    pub document: Document,
+    text: String,
+}
+
+impl ConfigFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            let text = document::read_regular(path)?;
+            let original = text.as_ref().map(|_| std::fs::read_to_string(path)).transpose()?;
+            let text = text.unwrap_or_default();
+            anyhow::Ok(Self {
+                path: path.into(),
+                original,
+                document: Document::parse(text.clone(), document::is_toml(path))?,
+                text,
+            })
+        };
+        open().with_context(|| format!("{} was left as it is, because it cannot be read", path.display()))
+    }
+
+    /// This file with the content of `other`.
+    pub fn as_in(&self, other: &Path) -> Result<Self> {
+        let original = std::fs::read_to_string(other)?;
+        let text = original.trim_start_matches(BOM).to_owned();
+        let document = Document::parse(text.clone(), document::is_toml(&self.path))?;
+        Ok(Self { path: self.path.clone(), original: Some(original), document, text })
+    }
+
+    /// A file of this kind with one entry.
+    pub fn sample(&self, section: &[&str], name: &str, entry: &Value) -> Result<String> {
+        self.edited("", section, name, Some(entry))
+    }
+
+    fn edited(&self, text: &str, section: &[&str], name: &str, entry: Option<&Value>) -> Result<String> {
+        let edit = if document::is_toml(&self.path) { set_in_toml } else { set_in_json };
+        edit(text, section, name, entry).with_context(|| format!("{} was left as it is", self.path.display()))
+    }
+
+    /// `None` removes the entry.
+    pub fn set(&mut self, section: &[&str], name: &str, entry: Option<&Value>) -> Result<()> {
+        self.text = self.edited(&self.text, section, name, entry)?;
+        self.document = Document::parse(self.text.clone(), document::is_toml(&self.path))?;
+        Ok(())
+    }
+
+    pub fn content(&self) -> String {
+        format!(
+            "{}{}",
+            if self.original.as_ref().is_some_and(|text| text.starts_with(BOM)) { BOM } else { "" },
+            self.text
+        )
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.original.as_deref().unwrap_or_default() != self.content()
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.path.parent().map(files::create_private_dir).transpose()?;
+        files::replace(&self.path, self.content().as_bytes())
+    }
+
+    /// Copies the file to a name that no earlier backup has.
+    pub fn back_up(&self) -> Result<Option<PathBuf>> {
+        let Some(original) = &self.original else { return Ok(None) };
+        let names = [String::new()].into_iter().chain((2..).map(|number| format!("-{number}")));
+        let free = names
+            .map(|suffix| self.path.with_added_extension(format!("sandbook-backup{suffix}")))
+            .find(|path| !path.exists());
+        free.map(|path| files::replace(&path, original.as_bytes()).map(|()| path)).transpose()
+    }
+}
+
+fn set_in_json(text: &str, section: &[&str], name: &str, entry: Option<&Value>) -> Result<String> {
+    let root = CstRootNode::parse(text, &Default::default())?;
+    let enter = |object: CstObject, key: &&str| {
+        object.object_value_or_create(key).with_context(|| format!("{key} is not an object"))
+    };
+    let servers = section.iter().try_fold(root.object_value_or_set(), enter)?;
+    match (servers.get(name), entry) {
+        (Some(existing), Some(entry)) => existing.set_value(to_cst(entry)),
+        (Some(existing), None) => existing.remove(),
+        (None, entry) => drop(entry.map(|entry| servers.append(name, to_cst(entry)))),
+    }
+    Ok(root.to_string())
+}
+
+fn to_cst(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), to_cst(value))).collect())
+        }
+    }
+}
+
+fn set_in_toml(text: &str, section: &[&str], name: &str, entry: Option<&Value>) -> Result<String> {
+    let mut document: toml_edit::DocumentMut = text.parse()?;
+    let mut servers: &mut dyn toml_edit::TableLike = document.as_table_mut();
+    for key in section {
+        let mut implicit = toml_edit::Table::new();
+        implicit.set_implicit(true);
+        servers = servers
+            .entry(key)
+            .or_insert(implicit.into())
+            .as_table_like_mut()
+            .with_context(|| format!("{key} is not a table"))?;
+    }
+    match entry.and_then(to_toml) {
+        Some(toml_edit::Value::InlineTable(fields)) => servers.insert(name, fields.into_table().into()),
+        _ => servers.remove(name),
+    };
+    let edited = document.to_string();
+    // The editor writes plain line feeds.
+    Ok(if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited })
+}
+
+fn to_toml(value: &Value) -> Option<toml_edit::Value> {
+    Some(match value {
+        Value::Null => return None,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().map(Into::into).or(number.as_f64().map(Into::into))?,
+        Value::String(text) => text.into(),
+        Value::Array(items) => items.iter().filter_map(to_toml).collect(),
+        Value::Object(fields) => fields.iter().filter_map(|(key, value)| Some((key, to_toml(value)?))).collect(),
+    })
+}

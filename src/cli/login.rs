@@ -1,0 +1,52 @@
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use super::output::say;
+use crate::config::{Settings, variable};
+use crate::text;
+use crate::upstream::OwnClient;
+
+#[derive(clap::Args)]
+pub struct Options {
+    server: String,
+    /// A client that you registered yourself. Its secret, if any, is read from SANDBOOK_CLIENT_SECRET
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// The port in the redirect address, http://127.0.0.1:PORT/callback [default: any free one]
+    #[arg(long, value_name = "PORT")]
+    callback_port: Option<u16>,
+}
+
+pub async fn run(settings: &Settings, options: Options) -> Result<()> {
+    let upstream = super::upstream(settings)?;
+    let server = upstream.find(&options.server)?.server;
+    let own = OwnClient {
+        id: options.client_id,
+        secret: variable("SANDBOOK_CLIENT_SECRET"),
+        port: options.callback_port.unwrap_or(0),
+    };
+    server.sign_in(own, visit).await.with_context(|| format!("cannot sign in to {}", options.server))?;
+    let tools = server.live_catalogue().await?.tools.len();
+    upstream.disconnect();
+    say(format!("Signed in to {}, which has {}.", options.server, text::counted(tools, "tool")));
+    Ok(())
+}
+
+fn visit(url: &str) {
+    say(format!("Sign in at this address, which a browser should open now:\n\n  {url}\n"));
+    let default = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let browser = variable("BROWSER").and_then(|command| shlex::split(&command)).unwrap_or(vec![default.into()]);
+    // The address comes from the server, and an opener would hand any other scheme to some other program.
+    if let Some((program, arguments)) =
+        browser.split_first().filter(|_| url.starts_with("https://") || url.starts_with("http://"))
+    {
+        let _ = Command::new(program)
+            .args(arguments)
+            .arg(url)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+    }
+}

@@ -1,0 +1,86 @@
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+
+use super::output::{self, ProgressLine};
+use crate::config::Settings;
+use crate::notebook::{Decision, Event, PERSON, Shown, new_cell_id};
+use crate::session::{Hello, Link, Notice, Op, Role, Rules, SandboxStatus, Session, Subject, Submission};
+use crate::text;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Options {
+    /// A Python file, or - for standard input
+    file: Option<PathBuf>,
+    /// The code itself
+    #[arg(short = 'c', long, value_name = "CODE", allow_hyphen_values = true)]
+    code: Option<String>,
+}
+
+pub async fn run(settings: &Settings, options: Options) -> Result<ExitCode> {
+    let source = match options.file {
+        None => options.code.unwrap_or_default(),
+        Some(path) if path.as_os_str() == "-" => {
+            std::io::read_to_string(std::io::stdin()).context("cannot read standard input")?
+        }
+        Some(path) => std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let terminated = super::termination()?;
+    let resources = super::resources(settings)?;
+    let session = Session::start(resources.clone());
+    let link = session.link(Hello { role: Role::Screen, rules: Rules::default() });
+    link.ops.send(Op::Run(Submission {
+        cell: new_cell_id(),
+        source,
+        author: PERSON.into(),
+        streams_all: true,
+        ..Default::default()
+    }))?;
+    let outcome = tokio::select! {
+        outcome = follow(link) => outcome,
+        () = terminated => Ok(ExitCode::from(130)),
+    };
+    session.stop().await;
+    resources.upstream.disconnect();
+    outcome
+}
+
+async fn follow(Link { ops, mut notices }: Link) -> Result<ExitCode> {
+    let mut progress = Some(ProgressLine::new());
+    let mut ends_line = true;
+    let mut print = |text: &str, is_line: bool| {
+        let text = if is_line { format!("{}{text}\n", if ends_line { "" } else { "\n" }) } else { text.to_owned() };
+        ends_line = text.ends_with('\n');
+        output::raw(if std::io::stdout().is_terminal() { text::printable(&text) } else { text }.as_bytes());
+    };
+    loop {
+        match notices.recv().await.context("the session ended")? {
+            Notice::Status(status) => {
+                if let (SandboxStatus::Starting(line), Some(progress)) = (status.sandbox, &progress) {
+                    progress.show(line);
+                }
+            }
+            Notice::Event(Event::Started { .. }) => drop(progress.take()),
+            Notice::Event(Event::Output { text, .. }) => print(&text, false),
+            Notice::Event(Event::Shown { shown: Shown::Value { text, .. }, .. }) => print(&text, true),
+            Notice::Event(Event::Shown { shown: Shown::Image(image), .. }) => {
+                print(&format!("[{}: use save_image to keep it]", image.mime_type), true)
+            }
+            Notice::Event(Event::Finished { failure, .. }) => {
+                drop(progress);
+                return Ok(failure
+                    .map(|failure| output::note(failure.text))
+                    .map_or(ExitCode::SUCCESS, |()| ExitCode::FAILURE));
+            }
+            Notice::Asked(question) => ops.send(match question.about {
+                Subject::Approval { .. } => Op::Decide { question: question.id, decision: Decision::Unattended },
+                Subject::Form { .. } => Op::Fill { question: question.id, content: None },
+            })?,
+            Notice::Message(refusal) => bail!(refusal),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,78 @@
+use std::io::IsTerminal;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rmcp::ServiceExt;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Settings, Toolset};
+use crate::notebook::{ipynb, stored};
+use crate::server::http::{self, Key, Site};
+use crate::server::{self, ContainerOptions, Containers, Tools};
+use crate::session::Attachment;
+use crate::{demo, tui};
+
+pub async fn run(
+    settings: &Settings,
+    file: Option<PathBuf>,
+    stored: Option<String>,
+    options: ContainerOptions,
+) -> Result<ExitCode> {
+    let opening = match (&file, stored) {
+        (Some(path), _) if path.exists() => Some(ipynb::open(path)?),
+        (_, Some(id)) => {
+            Some(ipynb::opening(ipynb::to_json(&stored::find(&settings.workspace_state(), &id)?.load()?))?)
+        }
+        _ => None,
+    };
+    if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
+        super::output::note("sandbook: the notebook needs a terminal. For an MCP client, use `sandbook --headless`.");
+        return Ok(ExitCode::from(2));
+    }
+    let terminated = super::termination()?;
+    let resources = super::resources(settings)?;
+    let address = settings.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+    let listener = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; choose another with --listen"))?;
+    // With a full disk there is no key to be had, and the notebook still opens.
+    let key = Key::find(&settings.paths.state).inspect_err(|error| tracing::warn!("not serving HTTP: {error:#}")).ok();
+
+    let (attachment, candidates) = match settings.demo || file.is_some() || opening.is_some() {
+        true => (Attachment::hosting(resources.clone()), 0),
+        false => Attachment::joining(resources.clone(), |other| !other.status.demo).await,
+    };
+    let attachment = Arc::new(attachment);
+    let containers = || Containers::new(resources.clone(), options, attachment.clone());
+    let tools = Tools::new(attachment.clone(), settings.toolset.unwrap_or(Toolset::Python), containers);
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    let endpoint = key.as_ref().map(|key| tui::Endpoint { url, key: key.secret.clone() });
+    if key.is_some() {
+        let site = Site { tools: tools.clone(), key, pool: None, result_as_string: false };
+        tokio::spawn(http::serve(listener, site, CancellationToken::new()));
+    }
+    if settings.demo {
+        let (client_end, server_end) = tokio::io::duplex(1 << 16);
+        let handler = tools.handler();
+        tokio::spawn(async { handler.serve(server_end).await.ok()?.waiting().await.ok() });
+        tokio::spawn(demo::script::play(client_end));
+    }
+
+    let tool_bytes = serde_json::to_vec(&server::python_tool())?.len() as u64;
+    let start = tui::Start {
+        attachment: attachment.clone(),
+        endpoint,
+        tool_bytes,
+        file,
+        opening,
+        offers_picker: candidates > 1,
+    };
+    let outcome = tui::run(start, terminated).await;
+    tokio::join!(tools.close(), attachment.close());
+    resources.upstream.disconnect();
+    outcome.map(|()| ExitCode::SUCCESS)
+}

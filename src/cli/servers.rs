@@ -1,0 +1,72 @@
+//! `servers` and `tools`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::output::{self, ProgressLine, note, say, table};
+use crate::config::Settings;
+use crate::text;
+use crate::upstream::{Named, Report, State};
+
+#[derive(clap::Args)]
+pub struct ToolOptions {
+    /// What the tool should do, in a few words
+    query: Vec<String>,
+    /// How many hits to show
+    #[arg(long, default_value_t = 10, value_name = "COUNT")]
+    limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn list(settings: &Settings, as_json: bool) -> Result<()> {
+    let Report { servers, skipped, files, .. } = super::upstream(settings)?.report();
+    let broken = files.iter().filter_map(|file| Some((file, file.error.as_ref()?)));
+    if as_json {
+        let skipped = skipped.iter().map(
+            |entry| json!({"name": entry.name, "state": "skipped", "source": entry.source, "reason": entry.reason}),
+        );
+        output::json(&servers.iter().map(|server| json!(server)).chain(skipped).collect::<Value>());
+    } else if servers.is_empty() && skipped.is_empty() {
+        say(format!(
+            "No servers were found. Add some to a client's config, or to {}.",
+            settings.paths.display(&settings.paths.own_config().join("servers.json"))
+        ));
+    } else {
+        let usable = servers.into_iter().map(|server| {
+            let remark = (server.state == State::Untrusted).then(|| "run `sandbook trust`".into()).or(server.note);
+            let tools = server.tools.map_or("?".into(), |count| count.to_string());
+            [server.name, server.state.word().into(), tools, server.source, remark.unwrap_or_default()]
+        });
+        let skipped =
+            skipped.into_iter().map(|entry| [entry.name, "skipped".into(), String::new(), entry.source, entry.reason]);
+        table(["SERVER", "STATE", "TOOLS", "SOURCE", ""], usable.chain(skipped).collect());
+    }
+    broken.for_each(|(file, error)| note(format!("{} is broken: {error}", file.path)));
+    Ok(())
+}
+
+pub async fn tools(settings: &Settings, options: ToolOptions) -> Result<()> {
+    let upstream = super::upstream(settings)?;
+    let progress = ProgressLine::new();
+    progress.show("starting the servers whose tools are not known yet".into());
+    let left_out = upstream.learn_catalogues().await;
+    drop(progress);
+    let tools = match options.query.join(" ").trim() {
+        "" => upstream.servers().iter().flat_map(Named::known_tools).collect(),
+        query => upstream.search_known(query, options.limit),
+    };
+    upstream.disconnect();
+    if options.json {
+        output::json(&tools);
+    } else if tools.is_empty() {
+        note("No tools were found.");
+    } else {
+        tools.iter().for_each(|tool| {
+            say(format!("{}\n    {}", tool.signature, text::shorten(&tool.description, 110)).trim_end())
+        });
+    }
+    left_out.into_iter().for_each(note);
+    Ok(())
+}

@@ -1,0 +1,288 @@
+//! Sandboxes for any language, as seven tools.
+
+mod copy;
+mod exec;
+mod host_paths;
+mod log;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::StreamExt;
+use host_paths::HostPaths;
+pub use log::Log;
+use rmcp::model::Tool;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Arguments, describe_tool, optional_text, required_text};
+use crate::config::{SandboxKind, SandboxSettings, parse_memory, parse_seconds};
+use crate::sandbox::{self, Process, Room, Sandbox};
+use crate::session::{Agent, Reply, Resources, Sessions};
+use crate::{files, locked, text};
+
+/// Process 1: waits for its input to end. The subshell makes the shell wait, and so reap orphans.
+const KEEPER: &str = "until (read line; exit 0); do :; done";
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Container tools")]
+pub struct ContainerOptions {
+    /// Give the container tools' sandboxes a network. Python cells never get one
+    #[arg(long, global = true, env = "SANDBOOK_NETWORK", value_parser = clap::builder::FalseyValueParser::new())]
+    network: bool,
+    /// A host folder, besides the workspace, that files may be copied from and to; repeatable
+    #[arg(long, global = true, value_name = "DIR", env = "SANDBOOK_ALLOW_PATH")]
+    allow_path: Vec<PathBuf>,
+    /// The size of /app, which is kept in memory
+    #[arg(long, global = true, value_name = "SIZE", default_value = "2g", env = "SANDBOOK_DISK", value_parser = parse_memory)]
+    disk: u64,
+    /// Sandboxes at one time
+    #[arg(long, global = true, value_name = "COUNT", default_value_t = 64, env = "SANDBOOK_MAX_SANDBOXES")]
+    max_sandboxes: u16,
+    /// Remove a sandbox or a named session that has not been used for this long
+    #[arg(long, global = true, value_name = "SECONDS", default_value = "1800", env = "SANDBOOK_IDLE_TIMEOUT", value_parser = parse_seconds)]
+    pub idle_timeout: Duration,
+}
+
+pub struct Containers {
+    resources: Resources,
+    options: ContainerOptions,
+    host_paths: HostPaths,
+    /// Shows commands as cells of the default session.
+    reporter: Agent,
+    running: Mutex<BTreeMap<String, Arc<Container>>>,
+    places: Arc<Semaphore>,
+    closing: CancellationToken,
+    lives: TaskTracker,
+}
+
+struct Container {
+    id: String,
+    sandbox: Box<dyn Sandbox>,
+    log: Log,
+    /// How many tool calls are using it.
+    users: watch::Sender<usize>,
+    stop: CancellationToken,
+    gone: CancellationToken,
+}
+
+pub fn tools() -> Vec<Tool> {
+    let text = |description: &str| json!({"type": "string", "description": description});
+    let id = || text("From sandbox_initialize");
+    let commands = json!({"type": "array", "items": {"type": "string"}, "description": "Shell commands, run in order"});
+    vec![
+        describe_tool(
+            "sandbox_initialize",
+            "Start a sandbox for any language. Its working directory is /app.",
+            json!({"image": text("Such as node:22-slim")}),
+            &[],
+        ),
+        describe_tool(
+            "sandbox_exec",
+            "Run commands in a sandbox, each through sh -c. Stops at the first that fails.",
+            json!({"container_id": id(), "commands": commands, "timeout": {"type": "number", "description": "Seconds for them all"}}),
+            &["container_id", "commands"],
+        ),
+        describe_tool(
+            "write_file_sandbox",
+            "Write a text file in a sandbox.",
+            json!({"container_id": id(), "file_name": {"type": "string"}, "file_contents": {"type": "string"}, "dest_dir": text("By default /app")}),
+            &["container_id", "file_name", "file_contents"],
+        ),
+        describe_tool(
+            "copy_file",
+            "Copy a file from the host into a sandbox.",
+            json!({"container_id": id(), "local_src_file": text("Inside the workspace"), "dest_path": text("By default /app/<its name>")}),
+            &["container_id", "local_src_file"],
+        ),
+        describe_tool(
+            "copy_project",
+            "Copy a folder's contents from the host into a sandbox.",
+            json!({"container_id": id(), "local_src_dir": text("Inside the workspace"), "dest_dir": text("By default /app/<its name>")}),
+            &["container_id", "local_src_dir"],
+        ),
+        describe_tool(
+            "copy_file_from_sandbox",
+            "Copy a file from a sandbox to the host.",
+            json!({"container_id": id(), "container_src_path": {"type": "string"}, "local_dest_path": text("Inside the workspace; by default its name")}),
+            &["container_id", "container_src_path"],
+        ),
+        describe_tool("sandbox_stop", "Stop and remove a sandbox.", json!({"container_id": id()}), &["container_id"]),
+    ]
+}
+
+impl Containers {
+    pub fn new(resources: Resources, options: ContainerOptions, sessions: Arc<dyn Sessions>) -> Arc<Self> {
+        Arc::new(Self {
+            host_paths: HostPaths::new(&resources.settings.paths, &options.allow_path),
+            places: Arc::new(Semaphore::new(options.max_sandboxes.into())),
+            resources,
+            options,
+            reporter: Agent::new(sessions, None),
+            running: Mutex::default(),
+            closing: CancellationToken::new(),
+            lives: TaskTracker::new(),
+        })
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        locked(&self.running).keys().cloned().collect()
+    }
+
+    fn find(&self, id: &str) -> Result<Arc<Container>> {
+        let unknown = || {
+            anyhow!(
+                "There is no sandbox {:?}: it was stopped, or not made here. Use sandbox_initialize.",
+                text::shorten(id, 80)
+            )
+        };
+        locked(&self.running).get(id).cloned().ok_or_else(unknown)
+    }
+
+    pub fn log(&self, id: &str) -> Result<Log> {
+        Ok(self.find(id)?.log.clone())
+    }
+
+    pub async fn call(self: &Arc<Self>, tool: &str, arguments: &Arguments) -> Result<Reply> {
+        let required = |name| required_text(arguments, name);
+        let optional = |name| Ok::<_, anyhow::Error>(optional_text(arguments, name)?.filter(|text| !text.is_empty()));
+        let success = |text| Reply { text, ..Reply::default() };
+        if tool == "sandbox_initialize" {
+            // In a task, so that a client that leaves cannot strand a half-made container.
+            let id = self.lives.spawn(self.clone().initialize(optional("image")?.map(str::to_owned))).await??;
+            return Ok(success(format!("Container initialized successfully with ID: {id}\ncontainer_id: {id}")));
+        }
+        let container = self.find(required("container_id")?)?;
+        let _in_use = InUse::new(&container.users);
+        let timeout = self.resources.settings.timeout_for(super::timeout_of(arguments)?);
+        let (sandbox, host) = (&*container.sandbox, &self.host_paths);
+        let work = async {
+            match tool {
+                "write_file_sandbox" => {
+                    copy::write(sandbox, required("file_name")?, required("file_contents")?, optional("dest_dir")?)
+                        .await
+                }
+                "copy_file" => copy::file_in(sandbox, host, required("local_src_file")?, optional("dest_path")?).await,
+                "copy_project" => {
+                    copy::folder_in(sandbox, host, required("local_src_dir")?, optional("dest_dir")?).await
+                }
+                _ => {
+                    copy::file_out(
+                        sandbox,
+                        host,
+                        required("container_src_path")?,
+                        optional("local_dest_path")?,
+                        self.options.disk,
+                    )
+                    .await
+                }
+            }
+        };
+        match tool {
+            "sandbox_exec" => exec::run(&container, &commands_of(arguments)?, timeout, &self.reporter).await,
+            "sandbox_stop" => {
+                container.stop.cancel();
+                container.gone.cancelled().await;
+                Ok(success(format!("Successfully stopped and removed container: {}", container.id)))
+            }
+            _ => tokio::time::timeout(timeout, work)
+                .await
+                .ok()
+                .with_context(|| format!("Timed out after {}.", text::duration(timeout)))?
+                .map(success),
+        }
+    }
+
+    async fn initialize(self: Arc<Self>, image: Option<String>) -> Result<String> {
+        let full = |_| {
+            anyhow!("There are {} sandboxes already (--max-sandboxes). Stop one first.", self.options.max_sandboxes)
+        };
+        let place = self.places.clone().try_acquire_owned().map_err(full)?;
+        let progress = |line| tracing::debug!("{line}");
+        let backend = async {
+            if image.is_none() {
+                return self.resources.backends.get(&progress).await;
+            }
+            let settings = &self.resources.settings.sandbox;
+            let kind = if settings.kind == SandboxKind::Native { SandboxKind::Auto } else { settings.kind };
+            sandbox::container(&SandboxSettings { image, kind, python: None, ..settings.clone() }, &progress).await
+        };
+        let backend = self.closing.run_until_cancelled(backend).await.context("The service is shutting down.")??;
+        let id = files::new_secret()?[..24].to_owned();
+        let room = Room { disk: Some(self.options.disk), network: self.options.network };
+        let (sandbox, keeper) = backend.start(["sh", "-c", KEEPER].map(String::from).into(), room).await?;
+        let (stop, gone) = (self.closing.child_token(), CancellationToken::new());
+        let container = Arc::new(Container {
+            id: id.clone(),
+            sandbox,
+            log: Log::default(),
+            users: watch::Sender::new(0),
+            stop,
+            gone,
+        });
+        locked(&self.running).insert(id.clone(), container.clone());
+        tracing::info!("started the sandbox {id} ({})", backend.label());
+        self.lives.clone().spawn(async move {
+            container.live(keeper, self.options.idle_timeout).await;
+            locked(&self.running).remove(&container.id);
+            container.sandbox.stop().await;
+            container.log.close();
+            drop(place);
+            tracing::info!("removed the sandbox {}", container.id);
+            container.gone.cancel();
+        });
+        Ok(id)
+    }
+
+    pub async fn stop_all(&self) {
+        self.closing.cancel();
+        self.lives.close();
+        self.lives.wait().await;
+    }
+}
+
+impl Container {
+    /// Returns when the sandbox should go: it was stopped, it died, or it has been idle.
+    async fn live(&self, Process { input: _input, output, .. }: Process, idle: Duration) {
+        let mut users = self.users.subscribe();
+        let unused =
+            async { while tokio::time::timeout(idle, users.changed()).await.is_ok() || *users.borrow() > 0 {} };
+        tokio::select! {
+            () = self.stop.cancelled() => {}
+            _ = output.count() => {}
+            () = unused => {}
+        }
+    }
+}
+
+struct InUse<'a>(&'a watch::Sender<usize>);
+
+impl<'a> InUse<'a> {
+    fn new(users: &'a watch::Sender<usize>) -> Self {
+        users.send_modify(|count| *count += 1);
+        Self(users)
+    }
+}
+
+impl Drop for InUse<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
+
+fn commands_of(arguments: &Arguments) -> Result<Vec<String>> {
+    let commands = match arguments.get("commands") {
+        Some(Value::String(command)) => Some(vec![command.clone()]),
+        Some(Value::Array(commands)) => commands.iter().map(|command| command.as_str().map(str::to_owned)).collect(),
+        _ => None,
+    };
+    match commands {
+        Some(commands) if !commands.is_empty() => Ok(commands),
+        _ => bail!("The argument `commands` must be a string, or a list of at least one."),
+    }
+}

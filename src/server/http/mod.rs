@@ -1,0 +1,209 @@
+//! The HTTP routes.
+
+mod api;
+mod guard;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post};
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use futures::StreamExt;
+pub use guard::Key;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::{Handler, Pool, Tools};
+use crate::text;
+
+const MAX_BODY: usize = 16 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Many clients read no answer until they have sent all, so an oversized body is read on for a moment.
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+const MAX_CLIENTS: usize = 4096;
+/// Longer than any cell may run by default.
+const CLIENT_SILENCE: Duration = Duration::from_secs(2 * 3600);
+const MAX_NAME: usize = 128;
+
+pub struct Site {
+    pub tools: Arc<Tools>,
+    pub key: Option<Key>,
+    /// Only `serve` has one.
+    pub pool: Option<Arc<Pool>>,
+    pub result_as_string: bool,
+}
+
+struct Routes {
+    site: Site,
+    clients: Arc<LocalSessionManager>,
+    mcp: StreamableHttpService<Handler, LocalSessionManager>,
+}
+
+type Shared = State<Arc<Routes>>;
+
+pub struct Refusal(StatusCode, String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.0, challenge, Json(json!({"error": self.0.canonical_reason(), "message": self.1}))).into_response()
+    }
+}
+
+fn refusal(status: StatusCode) -> impl Fn(anyhow::Error) -> Refusal {
+    move |error| Refusal(status, format!("{error:#}"))
+}
+
+#[derive(Clone)]
+struct SessionName(String);
+
+/// The `<name>` of `/mcp/<name>`, for a message that came that way.
+pub(super) fn session_name(extensions: &rmcp::model::Extensions) -> Option<String> {
+    Some(extensions.get::<Parts>()?.extensions.get::<SessionName>()?.0.clone())
+}
+
+/// Serves until `stopping`, and then until the requests under way have been answered.
+pub async fn serve(listener: TcpListener, site: Site, stopping: CancellationToken) -> std::io::Result<()> {
+    let mut clients = LocalSessionManager::default();
+    clients.session_config.keep_alive = Some(CLIENT_SILENCE);
+    let (clients, tools) = (Arc::new(clients), site.tools.clone());
+    // The guard checks Host and Origin, for all routes alike.
+    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(MAX_BODY);
+    let mcp = StreamableHttpService::new(move || Ok(tools.handler()), clients.clone(), config);
+    let routes = Arc::new(Routes { site, clients, mcp });
+    let router = Router::new()
+        .route("/api/v1", post(command))
+        .route("/api/v1/containers/{id}/logs", get(logs))
+        .route("/mcp", any(default_session))
+        .route("/mcp/", any(default_session))
+        .route("/mcp/{name}", any(named_session))
+        .route_layer(middleware::from_fn_with_state(routes.clone(), admit))
+        .route("/health", get(health))
+        .fallback(async || {
+            Refusal(StatusCode::NOT_FOUND, "The routes are /health, /api/v1, /mcp and /mcp/<name>.".into())
+        })
+        .layer(DefaultBodyLimit::disable())
+        .layer(middleware::from_fn(log_request))
+        .with_state(routes);
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    axum::serve(listener, router).with_graceful_shutdown(stopping.cancelled_owned()).await
+}
+
+/// Neither headers nor the query are logged, since either may hold a key.
+async fn log_request(request: Request, next: Next) -> Response {
+    let (began, line) = (Instant::now(), format!("{} {}", request.method(), text::shorten(request.uri().path(), 200)));
+    let response = next.run(request).await;
+    if line != "GET /health" {
+        tracing::info!("{line} {} {}", response.status().as_u16(), text::duration(began.elapsed()));
+    }
+    response
+}
+
+async fn admit(State(routes): Shared, request: Request, next: Next) -> Result<Response, Refusal> {
+    guard::check(request.headers(), routes.site.key.as_ref())?;
+    let (parts, body) = request.into_parts();
+    let late = |_| Refusal(StatusCode::REQUEST_TIMEOUT, "The body did not arrive in time.".into());
+    let body = tokio::time::timeout(BODY_TIMEOUT, read_body(&parts, body)).await.map_err(late)??;
+    if parts.method == Method::POST && parts.uri.path().starts_with("/mcp") {
+        let parsed = serde_json::from_slice::<serde::de::IgnoredAny>(&body);
+        parsed.map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("The body is not JSON: {error}")))?;
+    }
+    Ok(next.run(Request::from_parts(parts, body.into())).await)
+}
+
+async fn read_body(parts: &Parts, body: Body) -> Result<Vec<u8>, Refusal> {
+    let announced =
+        parts.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0);
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while bytes.len().max(announced) <= MAX_BODY {
+        match chunks.next().await {
+            Some(chunk) => bytes.extend(
+                chunk.map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("The body broke off: {error}")))?,
+            ),
+            None => return Ok(bytes),
+        }
+    }
+    let _ =
+        tokio::time::timeout(DRAIN_TIME, chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count()).await;
+    Err(Refusal(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("The body is larger than the limit of {}.", text::size(MAX_BODY as u64)),
+    ))
+}
+
+async fn health(State(routes): Shared) -> impl IntoResponse {
+    let Site { pool, tools, .. } = &routes.site;
+    let sessions = pool.as_ref().map_or(1, |pool| pool.count());
+    let sandboxes = tools.containers.as_ref().map_or(0, |containers| containers.ids().len());
+    Json(json!({"status": "ok", "version": env!("CARGO_PKG_VERSION"), "sessions": sessions, "sandboxes": sandboxes}))
+}
+
+async fn command(State(routes): Shared, body: Bytes) -> Result<Response, Refusal> {
+    let command = api::command_of(&body).map_err(refusal(StatusCode::BAD_REQUEST))?;
+    Ok(match api::answer(routes.site.tools.handler(), command).await.map_err(refusal(StatusCode::BAD_REQUEST))? {
+        None => StatusCode::ACCEPTED.into_response(),
+        Some(response) if routes.site.result_as_string => Json(json!({"result": response.to_string()})).into_response(),
+        Some(response) => Json(response).into_response(),
+    })
+}
+
+async fn logs(
+    State(routes): Shared,
+    Path(id): Path<String>,
+    Query(query): Query<HashMap<String, String>>,
+) -> Result<Response, Refusal> {
+    let containers = routes
+        .site
+        .tools
+        .containers
+        .as_ref()
+        .ok_or_else(|| anyhow::anyhow!("The container tools are off (--toolset)."));
+    let log = containers.and_then(|containers| containers.log(&id)).map_err(refusal(StatusCode::NOT_FOUND))?;
+    let body = match query.get("follow").map(String::as_str) {
+        Some("true" | "1" | "") => Body::from_stream(log.follow().map(Ok::<_, std::convert::Infallible>)),
+        _ => log.text().into(),
+    };
+    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+        .into_response())
+}
+
+async fn default_session(State(routes): Shared, request: Request) -> Result<Response, Refusal> {
+    if !request.headers().contains_key("mcp-session-id") && routes.clients.sessions.read().await.len() >= MAX_CLIENTS {
+        return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_CLIENTS} clients are connected already.")));
+    }
+    Ok(routes.mcp.handle(request).await.map(Body::new))
+}
+
+async fn named_session(
+    State(routes): Shared,
+    Path(name): Path<String>,
+    mut request: Request,
+) -> Result<Response, Refusal> {
+    let pool = routes
+        .site
+        .pool
+        .as_ref()
+        .ok_or(Refusal(StatusCode::NOT_FOUND, "Only `sandbook serve` has named sessions.".into()))?;
+    if name.len() > MAX_NAME || name.contains(char::is_control) {
+        return Err(Refusal(
+            StatusCode::BAD_REQUEST,
+            format!("A session's name is up to {MAX_NAME} bytes of printable text."),
+        ));
+    }
+    if request.method() == Method::POST {
+        pool.session(Some(&name)).map_err(refusal(StatusCode::TOO_MANY_REQUESTS))?;
+    }
+    request.extensions_mut().insert(SessionName(name));
+    default_session(State(routes), request).await
+}

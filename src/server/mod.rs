@@ -1,0 +1,213 @@
+//! sandbook as an MCP server: the tools, on stdio and over HTTP.
+
+mod containers;
+pub mod http;
+mod pool;
+mod python;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use containers::{ContainerOptions, Containers};
+pub use pool::Pool;
+pub use python::tool as python_tool;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListResourceTemplatesResult,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, ResourceTemplate, ServerCapabilities,
+    ServerConfig, Tool,
+};
+use rmcp::service::{NotificationContext, RequestContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::{Map, Value};
+
+use crate::config::{Toolset, parse_seconds};
+use crate::locked;
+use crate::session::{Agent, Op, Reply, Sessions};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+type Arguments = Map<String, Value>;
+
+/// What all clients share.
+pub struct Tools {
+    sessions: Arc<dyn Sessions>,
+    has_python: bool,
+    containers: Option<Arc<Containers>>,
+    parked: python::Parked,
+}
+
+impl Tools {
+    pub fn new(
+        sessions: Arc<dyn Sessions>,
+        toolset: Toolset,
+        containers: impl FnOnce() -> Arc<Containers>,
+    ) -> Arc<Self> {
+        let containers = (toolset != Toolset::Python).then(containers);
+        Arc::new(Self { sessions, has_python: toolset != Toolset::Containers, containers, parked: Default::default() })
+    }
+
+    pub fn handler(self: &Arc<Self>) -> Handler {
+        Handler { tools: self.clone(), agents: Mutex::default() }
+    }
+
+    pub async fn close(&self) {
+        if let Some(containers) = &self.containers {
+            containers.stop_all().await;
+        }
+    }
+}
+
+/// Serves one client, or one request of a stateless client.
+pub struct Handler {
+    tools: Arc<Tools>,
+    agents: Mutex<HashMap<Option<String>, Arc<Agent>>>,
+}
+
+impl Handler {
+    fn agent(&self, extensions: &rmcp::model::Extensions) -> Arc<Agent> {
+        let new = |name: &Option<String>| Arc::new(Agent::new(self.tools.sessions.clone(), name.clone()));
+        locked(&self.agents).entry(http::session_name(extensions)).or_insert_with_key(new).clone()
+    }
+
+    async fn dispatch(
+        &self,
+        request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let outcome = match &self.tools.containers {
+            _ if self.tools.has_python && request.name == python::NAME => {
+                python::run(&self.agent(&context.extensions), &self.tools.parked, request, context).await
+            }
+            Some(containers) if containers::tools().iter().any(|tool| tool.name == request.name) => {
+                containers.call(&request.name, &request.arguments.unwrap_or_default()).await.map(result_of)
+            }
+            _ => {
+                let names: Vec<_> = self.listed().into_iter().map(|tool| tool.name).collect();
+                let unknown = crate::text::shorten(&request.name, 100);
+                return Err(ErrorData::invalid_params(
+                    format!("there is no tool {unknown:?}; use {}", names.join(", ")),
+                    None,
+                ));
+            }
+        };
+        Ok(outcome.unwrap_or_else(|error| result_of(Reply::failure(format!("{error:#}")))))
+    }
+
+    fn listed(&self) -> Vec<Tool> {
+        let containers = self.tools.containers.iter().flat_map(|_| containers::tools());
+        self.tools.has_python.then(python::tool).into_iter().chain(containers).collect()
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        capabilities.resources = self.tools.containers.as_ref().map(|_| Default::default());
+        ServerConfig::new(capabilities).with_server_info(Implementation::new("sandbook", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        if let Some(client) = context.peer.peer_info() {
+            let _ = self.agent(&context.extensions).send(Op::Introduce(client.client_info.name.clone())).await;
+        }
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.listed()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        tokio::select! {
+            // Otherwise cells that were sent together could reach the queue in another order.
+            biased;
+            response = self.dispatch(request, &context) => response,
+            () = context.ct.cancelled() => Ok(result_of(Reply::failure("Cancelled."))),
+            never = report_progress(&context) => match never {},
+        }
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        let ids = self.tools.containers.iter().flat_map(|containers| containers.ids());
+        let resource =
+            |id| Resource::new(format!("containers://{id}/logs"), format!("logs of {id}")).with_mime_type("text/plain");
+        Ok(ListResourcesResult::with_all_items(ids.map(resource).collect()))
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        let template = |_| ResourceTemplate::new("containers://{id}/logs", "A sandbox's commands and their output");
+        Ok(ListResourceTemplatesResult::with_all_items(self.tools.containers.iter().map(template).collect()))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let id = request.uri.strip_prefix("containers://").and_then(|rest| rest.strip_suffix("/logs"));
+        let log = id.zip(self.tools.containers.as_ref()).and_then(|(id, containers)| containers.log(id).ok());
+        let missing = || {
+            ErrorData::resource_not_found("there is no such resource", Some(serde_json::json!({"uri": request.uri})))
+        };
+        Ok(ReadResourceResult::new(vec![ResourceContents::text(log.ok_or_else(missing)?.text(), &request.uri)]).into())
+    }
+}
+
+/// Keeps clients from giving up on a silent cell.
+async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
+    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+    let mut elapsed = Duration::ZERO;
+    loop {
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
+        elapsed += PROGRESS_INTERVAL;
+        let progress = ProgressNotificationParam::new(token.clone(), elapsed.as_secs_f64());
+        let _ =
+            context.peer.notify_progress(progress.with_message(format!("running for {} s", elapsed.as_secs()))).await;
+    }
+}
+
+fn result_of(Reply { text, images, failed }: Reply) -> CallToolResponse {
+    let images = images.into_iter().map(|image| ContentBlock::image(&*image.base64, image.mime_type));
+    let content = (!text.is_empty()).then(|| ContentBlock::text(text)).into_iter().chain(images).collect();
+    if failed { CallToolResult::error(content) } else { CallToolResult::success(content) }.into()
+}
+
+fn describe_tool(name: &'static str, description: &'static str, properties: Value, required: &[&str]) -> Tool {
+    let schema = [("type", "object".into()), ("properties", properties), ("required", required.into())];
+    Tool::new(name, description, Map::from_iter(schema.map(|(key, value)| (key.to_owned(), value))))
+}
+
+fn optional_text<'a>(arguments: &'a Arguments, name: &str) -> anyhow::Result<Option<&'a str>> {
+    match arguments.get(name) {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(text)) => Ok(Some(text)),
+        Some(_) => anyhow::bail!("The argument `{name}` must be a string."),
+    }
+}
+
+fn required_text<'a>(arguments: &'a Arguments, name: &str) -> anyhow::Result<&'a str> {
+    optional_text(arguments, name)?.ok_or_else(|| anyhow::anyhow!("The argument `{name}` is missing."))
+}
+
+fn timeout_of(arguments: &Arguments) -> anyhow::Result<Option<Duration>> {
+    let seconds = |value: &Value| parse_seconds(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let timeout = arguments.get("timeout").filter(|value| !value.is_null()).map(seconds).transpose();
+    timeout.map_err(|error| anyhow::anyhow!("The argument `timeout` is wrong: {error}."))
+}

@@ -1,0 +1,144 @@
+//! A session as an agent uses it: send code, get a reply. It outlives the session that it began in.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Link, Notice, Op, Question, Reply, Submission};
+use crate::locked;
+use crate::notebook::CellId;
+
+const LOST_BEFORE: &str = "[The session that held the variables has closed, so they were lost. This is a new one.]\n";
+const LOST_DURING: &str =
+    "The session closed while this cell ran, and all variables were lost. Calls that it made may have taken effect.";
+
+/// Where links come from. `None` names the default session.
+#[async_trait]
+pub trait Sessions: Send + Sync {
+    async fn link(&self, name: Option<&str>) -> Result<Link>;
+}
+
+/// Each running cell's listener. `None` once the session has gone.
+type Listeners = Arc<Mutex<Option<HashMap<CellId, mpsc::UnboundedSender<Update>>>>>;
+
+pub enum Update {
+    Asked(Question),
+    Replied(Reply),
+}
+
+pub struct Agent {
+    sessions: Arc<dyn Sessions>,
+    session_name: Option<String>,
+    line: tokio::sync::Mutex<Option<Arc<Line>>>,
+}
+
+struct Line {
+    ops: mpsc::UnboundedSender<Op>,
+    listeners: Listeners,
+    has_variables: AtomicBool,
+    /// What the first reply starts with.
+    preface: Mutex<&'static str>,
+    _sorting: AbortOnDropHandle<()>,
+}
+
+/// One cell on its way. Dropping it before the reply cancels the cell.
+pub struct Turn {
+    cell: CellId,
+    line: Arc<Line>,
+    updates: mpsc::UnboundedReceiver<Update>,
+}
+
+impl Agent {
+    pub fn new(sessions: Arc<dyn Sessions>, session_name: Option<String>) -> Self {
+        Self { sessions, session_name, line: Default::default() }
+    }
+
+    async fn line(&self) -> Result<Arc<Line>> {
+        let mut slot = self.line.lock().await;
+        if let Some(line) = slot.as_ref().filter(|line| locked(&line.listeners).is_some()) {
+            return Ok(line.clone());
+        }
+        let Link { ops, notices } = self.sessions.link(self.session_name.as_deref()).await?;
+        let listeners = Arc::new(Mutex::new(Some(HashMap::new())));
+        let lost_variables = slot.as_ref().is_some_and(|line| line.has_variables.load(Ordering::Relaxed));
+        let line = Line {
+            ops,
+            has_variables: AtomicBool::new(false),
+            preface: Mutex::new(if lost_variables { LOST_BEFORE } else { "" }),
+            _sorting: AbortOnDropHandle::new(tokio::spawn(sort(notices, listeners.clone()))),
+            listeners,
+        };
+        Ok(slot.insert(line.into()).clone())
+    }
+
+    pub async fn ops(&self) -> Result<mpsc::UnboundedSender<Op>> {
+        Ok(self.line().await?.ops.clone())
+    }
+
+    pub async fn send(&self, op: Op) -> Result<()> {
+        Ok(self.ops().await?.send(op)?)
+    }
+
+    pub async fn run(&self, submission: Submission) -> Result<Turn> {
+        let (line, cell) = (self.line().await?, submission.cell);
+        let (listener, updates) = mpsc::unbounded_channel();
+        locked(&line.listeners).as_mut().map(|listeners| listeners.insert(cell, listener));
+        let _ = line.ops.send(Op::Introduce(submission.author.clone()));
+        let _ = line.ops.send(Op::Run(submission));
+        Ok(Turn { cell, line, updates })
+    }
+}
+
+async fn sort(mut notices: mpsc::Receiver<Notice>, listeners: Listeners) {
+    while let Some(notice) = notices.recv().await {
+        let (cell, update) = match notice {
+            Notice::Reply { cell, reply } => (cell, Update::Replied(reply)),
+            Notice::Asked(question) => (question.cell, Update::Asked(question)),
+            _ => continue,
+        };
+        let _ = locked(&listeners)
+            .as_ref()
+            .and_then(|listeners| listeners.get(&cell))
+            .map(|listener| listener.send(update));
+    }
+    locked(&listeners).take();
+}
+
+impl Turn {
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Update {
+        let update = self.updates.recv().await;
+        self.line.has_variables.store(update.is_some(), Ordering::Relaxed);
+        match update {
+            Some(Update::Replied(mut reply)) => {
+                self.forget();
+                reply.text.insert_str(0, std::mem::take(&mut locked(&self.line.preface)));
+                Update::Replied(reply)
+            }
+            Some(asked) => asked,
+            None => Update::Replied(Reply::failure(LOST_DURING)),
+        }
+    }
+
+    pub fn send(&self, op: Op) {
+        let _ = self.line.ops.send(op);
+    }
+
+    /// True if the reply was still due.
+    fn forget(&self) -> bool {
+        locked(&self.line.listeners).as_mut().is_some_and(|listeners| listeners.remove(&self.cell).is_some())
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if self.forget() {
+            self.send(Op::Cancel(self.cell));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The only owner of state. [`Op`]s go in, [`Notice`]s come out, and every call passes through.
+
+mod actor;
+mod agent;
+mod attachment;
+mod audience;
+mod cells;
+mod explore;
+mod images;
+mod policy;
+mod protocol;
+mod questions;
+mod record;
+pub mod replay;
+mod requests;
+mod run;
+pub mod socket;
+mod store;
+mod transcript;
+
+use std::sync::Arc;
+
+use actor::Actor;
+pub use agent::{Agent, Sessions, Turn, Update};
+pub use attachment::Attachment;
+pub use policy::Rules;
+pub use protocol::*;
+use record::Record;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+pub use transcript::Transcript;
+
+use crate::config::Settings;
+use crate::sandbox::Backends;
+use crate::upstream::Upstream;
+
+/// What the sessions of one process share.
+#[derive(Clone)]
+pub struct Resources {
+    pub settings: Arc<Settings>,
+    pub upstream: Arc<Upstream>,
+    pub backends: Arc<Backends>,
+}
+
+impl Resources {
+    pub fn new(settings: &Settings, upstream: Arc<Upstream>) -> Self {
+        Self { settings: Arc::new(settings.clone()), upstream, backends: Arc::new(Backends::new(&settings.sandbox)) }
+    }
+}
+
+struct Arrival {
+    hello: Hello,
+    ops: mpsc::UnboundedReceiver<Op>,
+    notices: mpsc::Sender<Notice>,
+}
+
+/// A handle to a running session.
+#[derive(Clone)]
+pub struct Session {
+    arrivals: mpsc::UnboundedSender<Arrival>,
+    pub status: watch::Receiver<Status>,
+    stopping: CancellationToken,
+}
+
+impl Session {
+    /// The sandbox starts at once, while clients are still shaking hands.
+    pub fn start(resources: Resources) -> Self {
+        Self::spawn(resources, None)
+    }
+
+    fn spawn(resources: Resources, record: Option<Record>) -> Self {
+        let (arrivals, arriving) = mpsc::unbounded_channel();
+        let (publish, status) = watch::channel(Status::default());
+        let stopping = CancellationToken::new();
+        tokio::spawn(Actor::new(resources, record, publish, stopping.clone()).run(arriving));
+        Self { arrivals, status, stopping }
+    }
+
+    pub fn link(&self, hello: Hello) -> Link {
+        let ((ops, incoming), (outgoing, notices)) = (mpsc::unbounded_channel(), mpsc::channel(MAX_UNREAD));
+        let _ = self.arrivals.send(Arrival { hello, ops: incoming, notices: outgoing });
+        Link { ops, notices }
+    }
+
+    /// Returns when the sandbox is gone.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        let mut status = self.status.clone();
+        while status.changed().await.is_ok() {}
+    }
+}

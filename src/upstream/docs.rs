@@ -1,0 +1,173 @@
+//! Tools as agents and people read about them.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::catalogue::Tool;
+use super::plain::declared_shape;
+use super::{Named, Plain, Upstream};
+use crate::kernel::Request;
+use crate::{locked, text};
+
+const SUMMARY_LENGTH: usize = 300;
+
+/// A tool in a list or among a search's hits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolInfo {
+    pub server: String,
+    pub tool: String,
+    pub signature: String,
+    pub description: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returns: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matched: Vec<String>,
+}
+
+impl Named {
+    pub(super) fn info(&self, tool: &Tool) -> ToolInfo {
+        ToolInfo {
+            server: self.server.spec.name.clone(),
+            tool: tool.name.clone(),
+            signature: tool.signature(&self.variable),
+            description: text::shorten(&text::one_line(tool.description()), SUMMARY_LENGTH),
+            returns: self.returns(tool),
+            score: None,
+            matched: Vec::new(),
+        }
+    }
+
+    pub fn known_tools(&self) -> Vec<ToolInfo> {
+        self.server.known_catalogue().unwrap_or_default().tools.iter().map(|tool| self.info(tool)).collect()
+    }
+
+    fn returns(&self, tool: &Tool) -> Option<String> {
+        let declared = tool.definition.get("outputSchema").map(declared_shape);
+        let seen = || locked(&self.server.shapes).get(&tool.name).cloned();
+        // A schema that says only "an object" tells less than a result did.
+        declared.clone().filter(|shape| !["dict", "Any", "list"].contains(&shape.as_str())).or_else(seen).or(declared)
+    }
+
+    /// A tool that the cache lacks may be new, so the server is asked before the name is called wrong.
+    async fn tool(&self, name: &str) -> Result<Arc<Tool>> {
+        match self.server.catalogue().await?.find(name, &self.variable) {
+            Ok(tool) => Ok(tool.clone()),
+            Err(_) => self.server.live_catalogue().await?.find(name, &self.variable).cloned(),
+        }
+    }
+
+    fn docs(&self, tool: &Tool) -> Value {
+        let described = tool.parameters().listed.iter().filter(|parameter| !parameter.description.is_empty());
+        let parameters: Map<_, _> =
+            described.map(|parameter| (parameter.name.clone(), json!(parameter.description))).collect();
+        let mut docs = json!(ToolInfo { description: tool.description().into(), ..self.info(tool) });
+        docs["parameters"] = parameters.into();
+        docs
+    }
+
+    /// What `help` prints.
+    fn manual(&self, tool: &Tool) -> String {
+        let returns = self.returns(tool).map(|shape| format!(" -> {shape}")).unwrap_or_default();
+        let described = tool.parameters().listed.iter().filter(|parameter| !parameter.description.is_empty());
+        let parameters: Vec<_> = described
+            .map(|parameter| format!("  {}: {}", parameter.name, text::one_line(&parameter.description)))
+            .collect();
+        let parts = [tool.signature(&self.variable) + &returns, tool.description().to_owned(), parameters.join("\n")];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// For the explorer: the manual with the schema, and a call to fill in.
+    pub fn page(&self, name: &str) -> Result<(String, String)> {
+        let catalogue = self.server.known_catalogue().unwrap_or_default();
+        let tool = catalogue.find(name, &self.variable)?;
+        let required = tool.parameters().listed.iter().filter(|parameter| parameter.required);
+        let arguments: Vec<_> =
+            required.map(|parameter| format!("{}={}", parameter.name, placeholder(&parameter.annotation))).collect();
+        let page = format!("{}\n\nSchema\n{:#}", self.manual(tool), tool.definition["inputSchema"]);
+        Ok((page, format!("await {}({})", tool.path(&self.variable), arguments.join(", "))))
+    }
+}
+
+fn placeholder(annotation: &str) -> &str {
+    let first_choice = annotation.strip_prefix("Literal[").and_then(|choices| choices.split([',', ']']).next());
+    let by_type =
+        [("str", "\"\""), ("int", "0"), ("float", "0"), ("bool", "False"), ("list", "[]"), ("dict", "{}"), ("{", "{}")];
+    first_choice.or(by_type.iter().find(|pair| annotation.starts_with(pair.0)).map(|pair| pair.1)).unwrap_or("None")
+}
+
+impl Upstream {
+    /// Answers a cell's question about servers and tools.
+    pub async fn look_up(&self, request: &Request) -> Result<Plain> {
+        Ok(match request {
+            Request::Servers {} => {
+                Plain::of(self.servers().iter().map(|named| self.report_on(named)).collect::<Vec<_>>())
+            }
+            Request::ServerNames {} => {
+                Plain::of(self.servers().iter().map(|named| &named.server.spec.name).collect::<Vec<_>>())
+            }
+            Request::DescribeServer { server } => Plain::of(self.report_on(&self.find(server)?)),
+            Request::Search { query, limit } => {
+                let (hits, left_out) = self.search(query, *limit).await;
+                let nothing = || {
+                    hits.is_empty().then(|| "no tool matches: try other words, or runtime.list_tools(server)".into())
+                };
+                let note = left_out.or_else(nothing);
+                let hits = Plain::of(
+                    hits.into_iter()
+                        .map(|hit| ToolInfo { score: None, matched: Vec::new(), ..hit })
+                        .collect::<Vec<_>>(),
+                );
+                match note {
+                    Some(note) => Plain::Noted(note, hits.into()),
+                    None => hits,
+                }
+            }
+            Request::ListTools { server } => {
+                let named = self.find(server)?;
+                named.server.catalogue().await?;
+                let entry = |info: ToolInfo| json!({"name": info.tool, "signature": info.signature, "description": info.description});
+                Plain::Value(named.known_tools().into_iter().map(entry).collect())
+            }
+            Request::Docs { server, tool } => {
+                let named = self.find(server)?;
+                Plain::Value(match tool {
+                    Some(tool) => named.docs(&*named.tool(tool).await?),
+                    None => named.server.catalogue().await?.tools.iter().map(|tool| named.docs(tool)).collect(),
+                })
+            }
+            Request::Manual { server, tool: Some(tool) } => {
+                let named = self.find(server)?;
+                let tool = named.tool(tool).await?;
+                let signature = tool.signature(&named.variable);
+                Plain::Value(
+                    json!({"text": named.manual(&tool), "signature": signature, "parameters": tool.parameters().listed}),
+                )
+            }
+            Request::Manual { server, tool: None } => {
+                let named = self.find(server)?;
+                let catalogue = named.server.catalogue().await?;
+                let entries: Vec<_> = named
+                    .known_tools()
+                    .iter()
+                    .map(|info| format!("{}\n    {}", info.signature, info.description))
+                    .collect();
+                let names: Vec<_> = catalogue.tools.iter().map(|tool| &tool.python_name).collect();
+                Plain::Value(json!({"text": entries.join("\n"), "names": names}))
+            }
+            Request::ListResources { server } => {
+                let server = self.find(server)?.server;
+                let resources = server.list("resources/list", "resources").await?;
+                Plain::of([resources, server.list("resources/templates/list", "resourceTemplates").await?].concat())
+            }
+            Request::ListPrompts { server } => {
+                Plain::of(self.find(server)?.server.list("prompts/list", "prompts").await?)
+            }
+            _ => anyhow::bail!("this is not a question about servers"),
+        })
+    }
+}

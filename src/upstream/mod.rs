@@ -1,0 +1,232 @@
+//! The user's MCP servers: finding them, connecting, and searching and describing their tools.
+
+mod binding;
+mod catalogue;
+mod connection;
+pub mod discovery;
+mod docs;
+pub mod janitor;
+mod names;
+mod oauth;
+mod outgoing;
+mod plain;
+mod report;
+mod schema;
+mod search;
+mod server;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, bail};
+use catalogue::{Catalogue, Tool};
+pub use connection::{Asker, Elicitation};
+use discovery::{Discovery, Spec};
+pub use docs::ToolInfo;
+pub use oauth::OwnClient;
+pub use outgoing::Outgoing;
+pub use plain::Plain;
+pub use report::{Report, ServerReport};
+use server::Server;
+pub use server::State;
+use tokio::sync::watch;
+
+use crate::config::Settings;
+use crate::{locked, secrets, text};
+
+/// A server with the variable that cells know it by.
+#[derive(Clone)]
+pub struct Named {
+    pub server: Arc<Server>,
+    pub variable: String,
+}
+
+pub struct Upstream {
+    settings: Settings,
+    current: Mutex<Arc<Roster>>,
+    searchable: Mutex<Arc<Searchable>>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Roster {
+    discovery: Discovery,
+    servers: Vec<Named>,
+    /// For names and aliases alike.
+    variables: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+struct Searchable {
+    catalogues: Vec<(Named, Arc<Catalogue>)>,
+    /// Each with the place of its catalogue.
+    tools: Vec<(usize, Arc<Tool>)>,
+    index: search::Index,
+}
+
+impl Upstream {
+    pub fn discover(settings: &Settings) -> Result<Arc<Self>> {
+        Ok(Self::new(settings, Discovery::run(settings)?))
+    }
+
+    pub fn of(settings: &Settings, specs: Vec<Spec>) -> Arc<Self> {
+        Self::new(settings, Discovery::of(specs))
+    }
+
+    fn new(settings: &Settings, discovery: Discovery) -> Arc<Self> {
+        let (current, searchable, changes) = Default::default();
+        let upstream = Self { settings: settings.clone(), current, searchable, changes };
+        upstream.adopt(discovery);
+        Arc::new(upstream)
+    }
+
+    fn roster(&self) -> Arc<Roster> {
+        locked(&self.current).clone()
+    }
+
+    /// Reads the config files again if one has changed. Servers whose entries are the same keep running.
+    pub fn refresh(&self) {
+        if self.roster().discovery.is_outdated() {
+            match Discovery::run(&self.settings) {
+                Ok(discovery) => self.adopt(discovery),
+                Err(error) => tracing::warn!("keeping the servers as they were: {error:#}"),
+            }
+        }
+    }
+
+    fn adopt(&self, mut discovery: Discovery) {
+        let (paths, before) = (&self.settings.paths, self.roster());
+        let mut specs = std::mem::take(&mut discovery.specs);
+        // A file is often broken for a moment while someone edits it.
+        for Named { server, .. } in &before.servers {
+            let source = paths.display(&server.spec.source);
+            let is_broken = discovery.files.iter().any(|file| file.error.is_some() && file.path == source);
+            if is_broken && specs.iter().all(|spec| spec.name != server.spec.name) {
+                specs.push(server.spec.clone());
+            }
+        }
+        let names: Vec<_> = specs
+            .iter()
+            .map(|spec| &spec.name)
+            .chain(specs.iter().flat_map(|spec| &spec.aliases))
+            .map(String::as_str)
+            .collect();
+        let variables: BTreeMap<_, _> =
+            names.iter().map(|&name| name.to_owned()).zip(names::server_variables(&names)).collect();
+        let named = |spec: Spec| {
+            secrets::remember(&spec.secrets);
+            let variable = variables.get(&spec.name).cloned().unwrap_or_default();
+            let running = before.servers.iter().find(|old| old.server.spec == spec).map(|old| old.server.clone());
+            Named {
+                server: running.unwrap_or_else(|| Arc::new(Server::new(spec, paths, self.changes.clone()))),
+                variable,
+            }
+        };
+        let servers = specs.into_iter().map(named).collect();
+        *locked(&self.current) = Arc::new(Roster { discovery, servers, variables });
+        self.changes.send_replace(());
+    }
+
+    /// Fires when a server's state or catalogue changes.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    pub fn servers(&self) -> Vec<Named> {
+        self.roster().servers.clone()
+    }
+
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        self.roster().variables.clone()
+    }
+
+    /// By its name, an alias, or the Python spelling of either.
+    pub fn find(&self, wanted: &str) -> Result<Named> {
+        let roster = self.roster();
+        let by_variable = || {
+            roster
+                .variables
+                .iter()
+                .find(|(_, variable)| *variable == wanted || variable.strip_prefix("mcp_") == Some(wanted))
+        };
+        let name = roster.variables.get_key_value(wanted).or_else(by_variable).map(|pair| pair.0);
+        let is_it = |named: &&Named| {
+            name.is_some_and(|name| named.server.spec.name == *name || named.server.spec.aliases.contains(name))
+        };
+        if let Some(named) = roster.servers.iter().find(is_it) {
+            return Ok(named.clone());
+        }
+        let missing = format!("there is no server {}", names::quoted(&text::shorten(wanted, 200)));
+        if let Some(skipped) = roster.discovery.skipped.iter().find(|skipped| skipped.name == wanted) {
+            bail!("{missing}: its entry in {} is skipped ({})", skipped.source, skipped.reason);
+        }
+        let all = || roster.variables.keys().map(String::as_str);
+        let near = Some(text::nearest(wanted, all()))
+            .filter(|near| !near.is_empty())
+            .unwrap_or_else(|| all().take(30).collect());
+        match &near.iter().map(|&name| format!("{name} ({})", roster.variables[name])).collect::<Vec<_>>()[..] {
+            [] => bail!("{missing}, and none is configured"),
+            listed => bail!("{missing}. Nearest: {}", listed.join(", ")),
+        }
+    }
+
+    /// The best tools, and a note on the servers that were left out. Starts those whose tools are not known.
+    pub async fn search(&self, query: &str, limit: usize) -> (Vec<ToolInfo>, Option<String>) {
+        let note = self.learn_catalogues().await;
+        (self.search_known(query, limit), note)
+    }
+
+    pub async fn learn_catalogues(&self) -> Option<String> {
+        let roster = self.roster();
+        let unknown =
+            roster.servers.iter().map(|named| &named.server).filter(|server| server.settled_catalogue().is_none());
+        let learn = |server: &Arc<Server>| {
+            let server = server.clone();
+            async move {
+                server.catalogue_for_search().await.err()?;
+                let reason = match server.state() {
+                    (State::Untrusted, _) => "needs `sandbook trust`".into(),
+                    (_, Some(reason)) => {
+                        text::shorten(&text::one_line(reason.split_once(": ").map_or(&reason, |parts| parts.1)), 160)
+                    }
+                    _ => "still starting".into(),
+                };
+                Some(format!("{} ({reason})", server.spec.name))
+            }
+        };
+        let left_out: Vec<_> =
+            futures::future::join_all(unknown.map(learn).collect::<Vec<_>>()).await.into_iter().flatten().collect();
+        (!left_out.is_empty()).then(|| text::shorten(&format!("not searched: {}", left_out.join(", ")), 2000))
+    }
+
+    pub fn search_known(&self, query: &str, limit: usize) -> Vec<ToolInfo> {
+        let searchable = self.searchable();
+        let describe = |hit: search::Hit| {
+            let (catalogue, tool) = &searchable.tools[hit.tool];
+            ToolInfo { score: Some(hit.score), matched: hit.matched, ..searchable.catalogues[*catalogue].0.info(tool) }
+        };
+        searchable.index.search(query, limit).into_iter().map(describe).collect()
+    }
+
+    fn searchable(&self) -> Arc<Searchable> {
+        let roster = self.roster();
+        let known = || roster.servers.iter().filter_map(|named| Some((named, named.server.known_catalogue()?)));
+        let mut searchable = locked(&self.searchable);
+        let indexed = searchable.catalogues.iter().map(|(named, catalogue)| (&named.variable, Arc::as_ptr(catalogue)));
+        if !indexed.eq(known().map(|(named, catalogue)| (&named.variable, Arc::as_ptr(&catalogue)))) {
+            let catalogues: Vec<_> = known().map(|(named, catalogue)| (named.clone(), catalogue)).collect();
+            let places = catalogues.iter().enumerate();
+            let tools: Vec<_> =
+                places.flat_map(|(place, pair)| pair.1.tools.iter().map(move |tool| (place, tool.clone()))).collect();
+            let index = search::Index::new(
+                tools.iter().map(|(place, tool)| (catalogues[*place].0.server.spec.name.as_str(), &**tool)),
+            );
+            *searchable = Arc::new(Searchable { catalogues, tools, index });
+        }
+        searchable.clone()
+    }
+
+    pub fn disconnect(&self) {
+        self.roster().servers.iter().for_each(|named| named.server.disconnect());
+    }
+}

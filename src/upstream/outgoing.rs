@@ -1,0 +1,114 @@
+//! A call with its names resolved and its arguments bound: what policy judges, and what is then sent.
+
+use anyhow::{Result, anyhow};
+use serde_json::{Map, Value, json};
+
+use super::names::spelling;
+use super::{Asker, Named, Plain, Upstream, binding};
+use crate::kernel::{Request, ToolCall};
+use crate::{locked, secrets};
+
+const READ_RESOURCE: &str = "resources/read";
+const GET_PROMPT: &str = "prompts/get";
+
+pub struct Outgoing {
+    target: Named,
+    kind: Kind,
+    /// The exact name, or the MCP method for a resource or a prompt.
+    pub tool: String,
+    pub arguments: Map<String, Value>,
+}
+
+enum Kind {
+    Tool { python_name: String, raw: bool },
+    Resource,
+    Prompt,
+}
+
+impl Request {
+    /// Reading a resource or a prompt is a call too, as far as policy and the record go.
+    pub fn as_call(&self) -> Option<ToolCall> {
+        let (server, tool, kwargs) = match self {
+            Self::Call(call) => return Some(call.clone()),
+            Self::ReadResource { server, uri } => (server, READ_RESOURCE, json!({"uri": uri})),
+            Self::GetPrompt { server, name, arguments } => {
+                let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                let arguments: Map<_, _> =
+                    arguments.iter().map(|(key, value)| (key.clone(), as_text(value).into())).collect();
+                (server, GET_PROMPT, json!({"name": name, "arguments": arguments}))
+            }
+            _ => return None,
+        };
+        let kwargs = kwargs.as_object()?.clone();
+        Some(ToolCall {
+            server: server.clone(),
+            tool: tool.into(),
+            args: Vec::new(),
+            kwargs,
+            lenient: false,
+            raw: false,
+        })
+    }
+}
+
+impl Upstream {
+    /// Starts the server if it must. `is_tool` is false for a resource or a prompt.
+    pub async fn prepare(&self, call: &ToolCall, is_tool: bool) -> Result<Outgoing> {
+        let target = self.find(&call.server)?;
+        if !is_tool {
+            let kind = if call.tool == READ_RESOURCE { Kind::Resource } else { Kind::Prompt };
+            return Ok(Outgoing { target, kind, tool: call.tool.clone(), arguments: call.kwargs.clone() });
+        }
+        let catalogue = target.server.live_catalogue().await?;
+        let tool = catalogue.find(&call.tool, &target.variable)?;
+        let arguments = binding::bind(tool, &target.variable, call)?;
+        let kind = Kind::Tool { python_name: tool.python_name.clone(), raw: call.raw };
+        Ok(Outgoing { target, kind, tool: tool.name.clone(), arguments })
+    }
+}
+
+impl Outgoing {
+    pub fn server(&self) -> &str {
+        &self.target.server.spec.name
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.server(), self.tool)
+    }
+
+    /// Every `server.tool` by which a rule might mean this call.
+    pub fn spellings(&self) -> Vec<String> {
+        let spec = &self.target.server.spec;
+        let names = [&spec.name].into_iter().chain(&spec.aliases).chain(&spec.renamed_from);
+        let servers = names.flat_map(|name| [name.clone(), spelling(name)]).chain([self.target.variable.clone()]);
+        let python_name = match &self.kind {
+            Kind::Tool { python_name, .. } => python_name,
+            _ => &self.tool,
+        };
+        servers.flat_map(|server| [&self.tool, python_name].map(|tool| format!("{server}.{tool}"))).collect()
+    }
+
+    pub async fn send(self, asker: &Asker) -> Result<Plain> {
+        let server = &self.target.server;
+        let Kind::Tool { raw, .. } = self.kind else {
+            let mut result = server.request(&self.tool, self.arguments, asker).await?;
+            let parts = result.get_mut("contents").and_then(Value::as_array_mut).map(std::mem::take);
+            return Ok(match (self.kind, parts) {
+                (Kind::Resource, Some(parts)) => {
+                    Plain::several(parts.into_iter().map(|part| Plain::content("resource", part)).collect())
+                }
+                _ => Plain::Value(result),
+            });
+        };
+        let params =
+            Map::from_iter([("name".into(), self.tool.clone().into()), ("arguments".into(), self.arguments.into())]);
+        let result = server.request("tools/call", params, asker).await?;
+        if raw {
+            return Ok(Plain::Value(result));
+        }
+        let plain =
+            Plain::from_tool_result(result).map_err(|error| anyhow!(secrets::known().redact(&error.to_string())))?;
+        locked(&server.shapes).insert(self.tool, plain.shape());
+        Ok(plain)
+    }
+}
