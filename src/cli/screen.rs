@@ -33,7 +33,6 @@ pub async fn run(
         super::output::note("sandbook: the notebook needs a terminal. For an MCP client, use `sandbook --headless`.");
         return Ok(ExitCode::from(2));
     }
-    let terminated = super::termination()?;
     let resources = super::resources(settings)?;
     let address = settings.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
     let listener = TcpListener::bind(address)
@@ -71,7 +70,7 @@ pub async fn run(
         opening,
         offers_picker: candidates > 1,
     };
-    let outcome = tui::run(start, terminated).await;
+    let outcome = tui::run(start).await;
     tokio::join!(tools.close(), attachment.close());
     resources.upstream.disconnect();
     outcome.map(|()| ExitCode::SUCCESS)

@@ -21,7 +21,7 @@ pub struct Cell {
     pub lookups: Vec<Lookup>,
     /// The cell's JSON in the file that it came from, so that saving keeps what sandbook does not understand.
     pub stored: Map<String, Value>,
-    /// Changes when anything but the end of the output does, so that views know what to redo.
+    /// Changes whenever the cell does, so that views know what to redo.
     pub revision: u64,
     /// About how many bytes the outputs and calls hold.
     pub(super) weight: usize,

@@ -75,6 +75,7 @@ impl Notebook {
                 if !self.cells.contains_key(&cell) {
                     self.insert(self.order.len(), Cell { id: cell, ..Cell::default() });
                 }
+                self.weight -= self.cells.get_mut(&cell).map_or(0, |cell| std::mem::take(&mut cell.weight));
                 self.change(cell, 0, |cell| {
                     cell.clear_run();
                     (cell.kind, cell.state) = (CellKind::Code, CellState::Queued);
@@ -82,39 +83,41 @@ impl Notebook {
                 });
             }
             Event::Started { cell } => self.change(cell, 0, |cell| cell.state = CellState::Running),
-            Event::Output { cell, text } => self.grow(cell, text.len(), |cell| cell.push_text(&text)),
+            Event::Output { cell, text } => self.change(cell, text.len(), |cell| cell.push_text(&text)),
             Event::Skipped { cell, bytes, tail } => self.change(cell, 0, |cell| cell.skip_to(bytes, tail)),
             Event::Shown { cell, shown } => {
                 let weight = match &shown {
                     Shown::Value { text, .. } => 2 * text.len(),
                     Shown::Image(image) => image.base64.len(),
                 };
-                self.grow(cell, weight, |cell| cell.outputs.push(Output::Shown(shown)));
+                self.change(cell, weight, |cell| cell.outputs.push(Output::Shown(shown)));
             }
-            Event::CallStarted { cell, call } => self.grow(cell, call.arguments.len(), |cell| cell.calls.push(call)),
-            Event::Decided { cell, call, decision } => self.grow(cell, 0, |cell| {
+            Event::CallStarted { cell, call } => self.change(cell, call.arguments.len(), |cell| cell.calls.push(call)),
+            Event::Decided { cell, call, decision } => self.change(cell, 0, |cell| {
                 cell.call_mut(call).into_iter().for_each(|call| call.decision = Some(decision));
             }),
             Event::CallEnded { cell, call, micros, answer } => {
                 self.result_bytes += answer.bytes();
-                self.grow(cell, weight_of(&answer), |cell| {
+                self.change(cell, weight_of(&answer), |cell| {
                     if let Some(call) = cell.call_mut(call) {
                         (call.micros, call.answer) = (Some(micros), Some(answer));
                     }
                 });
             }
             Event::LookedUp { cell, lookup } => {
-                self.grow(cell, lookup.request.len() + weight_of(&lookup.answer), |cell| cell.lookups.push(lookup));
+                self.change(cell, lookup.request.len() + weight_of(&lookup.answer), |cell| cell.lookups.push(lookup));
             }
             Event::Finished { cell, micros, failure, reply_bytes } => {
                 self.reply_bytes += reply_bytes;
-                self.grow(cell, 0, |cell| {
+                self.change(cell, 0, |cell| {
                     (cell.state, cell.micros, cell.failure) = (CellState::Finished, Some(micros), failure)
                 });
             }
             Event::Rewound { to, cause: Rewind::Undo } => {
-                let is_undone = |cell: &&mut Cell| cell.state == CellState::Finished && cell.number > Some(to);
-                self.cells.values_mut().filter(is_undone).for_each(|cell| cell.state = CellState::Undone);
+                let is_undone = |cell: &&Cell| cell.state == CellState::Finished && cell.number > Some(to);
+                for cell in self.cells.values().filter(is_undone).map(|cell| cell.id).collect::<Vec<_>>() {
+                    self.change(cell, 0, |cell| cell.state = CellState::Undone);
+                }
             }
             Event::Rewound { cause: Rewind::Restart, .. } => {}
         }
@@ -172,23 +175,16 @@ impl Notebook {
         self.cells.insert(cell.id, cell);
     }
 
-    fn grow(&mut self, id: CellId, weight: usize, change: impl FnOnce(&mut Cell)) {
+    /// `weight` is about how many bytes the change adds.
+    fn change(&mut self, id: CellId, weight: usize, change: impl FnOnce(&mut Cell)) {
         if let Some(cell) = self.cells.get_mut(&id) {
             change(cell);
-            cell.weight += weight;
+            self.revision += 1;
+            (cell.revision, cell.weight) = (self.revision, cell.weight + weight);
             self.weight += weight;
         } else if let Some((_, cell)) = self.deleted.iter_mut().find(|(_, cell)| cell.id == id) {
             change(cell);
         }
-    }
-
-    fn change(&mut self, id: CellId, weight: usize, change: impl FnOnce(&mut Cell)) {
-        self.revision += 1;
-        let revision = self.revision;
-        self.grow(id, weight, |cell| {
-            change(cell);
-            cell.revision = revision;
-        });
     }
 
     /// Takes back from the journal's fold what a screen abridged or dropped.

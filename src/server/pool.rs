@@ -8,59 +8,52 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use crate::locked;
-use crate::session::socket::{self, Listener};
+use crate::session::socket::Hosted;
 use crate::session::{Hello, Link, Resources, Role, Rules, Session, Sessions};
 
-type Hosted = (Session, Option<Listener>);
+/// By name. The default session has none.
+type Hosting = Mutex<HashMap<Option<String>, Hosted>>;
 
 pub struct Pool {
     resources: Resources,
-    pub default: Session,
-    _default_listener: Option<Listener>,
-    named: Arc<Mutex<HashMap<String, Hosted>>>,
-    most: usize,
+    sessions: Arc<Hosting>,
+    most_named: usize,
     idle: Duration,
 }
 
-fn host(resources: &Resources, name: Option<&str>) -> Hosted {
-    let session = Session::start(resources.clone());
-    let listener = socket::listen(&session, &resources.settings, name);
-    (session, listener.inspect_err(|error| tracing::warn!("no screen can attach: {error:#}")).ok())
-}
-
 impl Pool {
-    pub fn new(resources: Resources, most: usize, idle: Duration) -> Self {
-        let (default, _default_listener) = host(&resources, None);
-        Self { resources, default, _default_listener, named: Arc::default(), most, idle }
+    pub fn new(resources: Resources, most_named: usize, idle: Duration) -> Self {
+        let sessions = HashMap::from([(None, Hosted::start(&resources, None))]);
+        Self { resources, sessions: Arc::new(sessions.into()), most_named, idle }
     }
 
     pub fn session(&self, name: Option<&str>) -> Result<Session> {
-        let Some(name) = name else { return Ok(self.default.clone()) };
-        let mut named = locked(&self.named);
-        if let Some((session, _)) = named.get(name) {
-            return Ok(session.clone());
+        let (mut sessions, key) = (locked(&self.sessions), name.map(str::to_owned));
+        if let Some(hosted) = sessions.get(&key) {
+            return Ok(hosted.session.clone());
         }
+        ensure!(!sessions.is_empty(), "The service is shutting down.");
+        let most = self.most_named;
         ensure!(
-            named.len() < self.most,
-            "There are {} named sessions already (--max-sessions). Use one of them, or wait until one is idle.",
-            self.most
+            sessions.len() <= most,
+            "There are {most} named sessions already (--max-sessions). Use one of them, or wait until one is idle."
         );
-        let hosted = host(&self.resources, Some(name));
-        tokio::spawn(reap_when_idle(hosted.0.clone(), name.to_owned(), Arc::downgrade(&self.named), self.idle));
-        Ok(named.entry(name.to_owned()).or_insert(hosted).0.clone())
+        let session = sessions.entry(key.clone()).or_insert(Hosted::start(&self.resources, name)).session.clone();
+        tokio::spawn(reap_when_idle(session.clone(), key, Arc::downgrade(&self.sessions), self.idle));
+        Ok(session)
     }
 
     pub fn count(&self) -> usize {
-        locked(&self.named).len() + 1
+        locked(&self.sessions).len()
     }
 
     pub async fn close(&self) {
-        let named: Vec<_> = locked(&self.named).drain().map(|(_, (session, _))| session).collect();
-        futures::future::join_all(named.iter().chain([&self.default]).map(Session::stop)).await;
+        let sessions = std::mem::take(&mut *locked(&self.sessions));
+        futures::future::join_all(sessions.into_values().map(Hosted::stop)).await;
     }
 }
 
-async fn reap_when_idle(session: Session, name: String, named: Weak<Mutex<HashMap<String, Hosted>>>, idle: Duration) {
+async fn reap_when_idle(session: Session, name: Option<String>, sessions: Weak<Hosting>, idle: Duration) {
     let mut status = session.status.clone();
     loop {
         match tokio::time::timeout(idle, status.changed()).await {
@@ -70,8 +63,8 @@ async fn reap_when_idle(session: Session, name: String, named: Weak<Mutex<HashMa
             Err(_) => break,
         }
     }
-    tracing::info!("removing the idle session {name:?}");
-    named.upgrade().map(|named| locked(&named).remove(&name));
+    tracing::info!("removing the idle session {:?}", name.as_deref().unwrap_or_default());
+    sessions.upgrade().map(|sessions| locked(&sessions).remove(&name));
     session.stop().await;
 }
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 
-use super::socket::{self, Greeting, Listener};
-use super::{Hello, Link, Resources, Role, Rules, Session, Sessions};
+use super::socket::{self, Greeting, Hosted};
+use super::{Hello, Link, Resources, Role, Rules, Sessions};
 
 pub struct Attachment {
     pub resources: Resources,
@@ -17,8 +17,8 @@ pub struct Attachment {
 #[derive(Default)]
 struct State {
     joined: Option<PathBuf>,
-    /// It goes on for its agents while the screen looks at another.
-    own: Option<(Session, Option<Listener>)>,
+    /// Links go to the last. The others go on for their agents.
+    own: Vec<Hosted>,
 }
 
 impl Attachment {
@@ -32,52 +32,45 @@ impl Attachment {
         let mut sessions = socket::live_sessions(&resources.settings).await;
         sessions.retain(|greeting| greeting.suits(&resources.settings) && wanted(greeting));
         let joined = sessions.first().map(|greeting| greeting.socket.clone());
-        (Self { resources, state: Mutex::new(State { joined, own: None }) }, sessions.len())
+        (Self { resources, state: Mutex::new(State { joined, own: Vec::new() }) }, sessions.len())
     }
 
-    /// Later links go to this session, or with `None`, to the process's own.
+    /// Later links go to this session, or with `None`, to a new one of this process's own.
     pub async fn switch_to(&self, socket: Option<&Path>) {
-        self.state.lock().await.joined = socket.map(Path::to_owned);
+        let mut state = self.state.lock().await;
+        state.joined = socket.map(Path::to_owned);
+        state.own.extend(socket.is_none().then(|| Hosted::start(&self.resources, None)));
     }
 
     /// The socket of the session that links go to.
     pub async fn current(&self) -> Option<PathBuf> {
         let state = self.state.lock().await;
-        state.joined.clone().or_else(|| Some(state.own.as_ref()?.1.as_ref()?.path.clone()))
+        state.joined.clone().or_else(|| Some(state.own.last()?.socket()?.into()))
     }
 
     /// The agents that would lose their variables if this process ended.
     pub async fn dependants(&self) -> Vec<String> {
-        self.state.lock().await.own.iter().flat_map(|(session, _)| session.status.borrow().agents.clone()).collect()
+        self.state.lock().await.own.iter().flat_map(|own| own.session.status.borrow().agents.clone()).collect()
     }
 
     /// If the joined session has gone, this process hosts one from then on.
     pub async fn link_as(&self, role: Role) -> Link {
         let hello = Hello { role, rules: Rules::of(&self.resources.settings) };
         let mut state = self.state.lock().await;
-        if let Some(path) = &state.joined {
-            match socket::join(path, &hello).await {
+        match (&state.joined, state.own.last()) {
+            (Some(path), _) => match socket::join(path, &hello).await {
                 Ok(link) => return link,
                 Err(error) => tracing::info!("hosting a session, since the other cannot be joined: {error:#}"),
-            }
-            state.joined = None;
+            },
+            (None, Some(own)) => return own.session.link(hello),
+            (None, None) => {}
         }
-        let host = || {
-            let session = Session::start(self.resources.clone());
-            let listener = socket::listen(&session, &self.resources.settings, None);
-            (
-                session,
-                listener.inspect_err(|error| tracing::warn!("no other process can join this session: {error:#}")).ok(),
-            )
-        };
-        state.own.get_or_insert_with(host).0.link(hello)
+        state.joined = None;
+        state.own.push_mut(Hosted::start(&self.resources, None)).session.link(hello)
     }
 
     pub async fn close(&self) {
-        if let Some((session, listener)) = self.state.lock().await.own.take() {
-            drop(listener);
-            session.stop().await;
-        }
+        futures::future::join_all(self.state.lock().await.own.drain(..).map(Hosted::stop)).await;
     }
 }
 

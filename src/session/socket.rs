@@ -15,7 +15,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Hello, Link, MAX_UNREAD, Session, Status};
+use super::{Hello, Link, MAX_UNREAD, Resources, Session, Status};
 use crate::config::Settings;
 use crate::files;
 
@@ -47,9 +47,37 @@ impl Greeting {
     }
 }
 
+/// A session of this process that others can join.
+pub struct Hosted {
+    pub session: Session,
+    listener: Option<Listener>,
+}
+
+impl Hosted {
+    pub fn start(resources: &Resources, name: Option<&str>) -> Self {
+        let session = Session::start(resources.clone());
+        let listener = listen(&session, &resources.settings, name);
+        Self {
+            session,
+            listener: listener
+                .inspect_err(|error| tracing::warn!("no other process can join this session: {error:#}"))
+                .ok(),
+        }
+    }
+
+    pub fn socket(&self) -> Option<&Path> {
+        self.listener.as_ref().map(|listener| listener.path.as_path())
+    }
+
+    pub async fn stop(self) {
+        drop(self.listener);
+        self.session.stop().await;
+    }
+}
+
 /// Dropping it stops listening.
-pub struct Listener {
-    pub path: PathBuf,
+struct Listener {
+    path: PathBuf,
     _accepting: AbortOnDropHandle<()>,
 }
 
@@ -67,7 +95,7 @@ fn reachable(path: &Path) -> std::io::Result<(PathBuf, File)> {
     Ok((if path.as_os_str().len() > MAX_SOCKET_PATH { short } else { path.into() }, folder))
 }
 
-pub fn listen(session: &Session, settings: &Settings, name: Option<&str>) -> Result<Listener> {
+fn listen(session: &Session, settings: &Settings, name: Option<&str>) -> Result<Listener> {
     let folder = settings.paths.live_sessions();
     files::create_private_dir(&folder)?;
     let path = folder.join(format!("{:08x}.sock", fastrand::u32(..)));

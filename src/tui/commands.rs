@@ -1,0 +1,258 @@
+//! Every command, once. Keys, the hint bar, help, the palette and `docs/keys.md` all come from here.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    Run,
+    RunAndAdvance,
+    RunAndInsert,
+    RunAll,
+    RunAbove,
+    Interrupt,
+    Restart,
+    UndoCell,
+    Explorer,
+    Sidebar,
+    Sessions,
+    Save,
+    SaveAs,
+    Theme,
+    CopyEndpoint,
+    Replay,
+    ReplayLive,
+    ReplayCell,
+    ReplayCellLive,
+    PageUp,
+    PageDown,
+    Palette,
+    Help,
+    Suspend,
+    Quit,
+    Allow,
+    AllowAlways,
+    Refuse,
+    ReadQuestion,
+    Leave,
+    Complete,
+    Dedent,
+    UndoText,
+    RedoText,
+    ExternalEditor,
+    Edit,
+    Previous,
+    Next,
+    First,
+    Last,
+    InsertAbove,
+    InsertBelow,
+    Delete,
+    Restore,
+    Cut,
+    Copy,
+    Paste,
+    MoveUp,
+    MoveDown,
+    ToMarkdown,
+    ToCode,
+    CopyToPrompt,
+    CopyOutput,
+    Fold,
+    Unfold,
+    Page,
+    Browse,
+    Calls,
+    Search,
+    SearchNext,
+    SearchPrevious,
+    Choose,
+    Reconnect,
+    Back,
+}
+
+/// Where a command's keys work. A narrower scope wins over `Anywhere`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Anywhere,
+    Editing,
+    Cells,
+    Explorer,
+    Question,
+}
+
+impl Scope {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Anywhere => "Anywhere",
+            Self::Editing => "While editing",
+            Self::Cells => "On a selected cell",
+            Self::Explorer => "In the explorer",
+            Self::Question => "When a call or a server waits for you",
+        }
+    }
+}
+
+pub struct Entry {
+    pub command: Command,
+    /// Two keys in a row are written with a space.
+    pub keys: &'static [&'static str],
+    /// Its word in the hint bar, if it has a place there.
+    pub hint: &'static str,
+    pub description: &'static str,
+}
+
+const fn entry(
+    command: Command,
+    keys: &'static [&'static str],
+    hint: &'static str,
+    description: &'static str,
+) -> Entry {
+    Entry { command, keys, hint, description }
+}
+
+use Command as C;
+
+#[rustfmt::skip]
+pub const TABLE: &[(Scope, &[Entry])] = &[
+    (Scope::Anywhere, &[
+        entry(C::Run, &["Ctrl+R", "Ctrl+Enter"], "run", "Run the cell"),
+        entry(C::RunAndAdvance, &["Shift+Enter"], "", "Run the cell and go to the next"),
+        entry(C::RunAndInsert, &["Alt+Enter"], "", "Run the cell and insert one below"),
+        entry(C::Interrupt, &["Ctrl+C"], "interrupt", "Interrupt the running cell"),
+        entry(C::Explorer, &["Ctrl+T"], "tools", "Explore servers and tools"),
+        entry(C::Sidebar, &["Alt+V"], "", "Show or hide the servers and variables"),
+        entry(C::Sessions, &["Ctrl+O"], "", "Open a running or stored session"),
+        entry(C::Save, &["Ctrl+S"], "", "Save the notebook"),
+        entry(C::SaveAs, &[], "", "Save or export as .ipynb, .py or .md"),
+        entry(C::Replay, &[], "", "Replay the session from the record"),
+        entry(C::ReplayLive, &[], "", "Replay the session live, calling the servers"),
+        entry(C::Theme, &[], "", "Choose a theme"),
+        entry(C::CopyEndpoint, &[], "", "Copy a client entry with the HTTP address and key"),
+        entry(C::PageUp, &["PageUp"], "", "Scroll up"),
+        entry(C::PageDown, &["PageDown"], "", "Scroll down"),
+        entry(C::Palette, &["Ctrl+P"], "commands", "Find a command"),
+        entry(C::Help, &["F1"], "keys", "Show all keys; so does ? when there is no text to type into"),
+        entry(C::Suspend, &["Ctrl+Z"], "", "Suspend sandbook"),
+        entry(C::Quit, &["Ctrl+Q"], "quit", "Quit"),
+    ]),
+    (Scope::Editing, &[
+        entry(C::Leave, &["Esc"], "cells", "Stop editing and select cells"),
+        entry(C::Complete, &["Tab"], "complete", "Complete a name or a tool, or indent"),
+        entry(C::Dedent, &["Shift+Tab"], "", "Remove an indent"),
+        entry(C::UndoText, &["Ctrl+U"], "", "Undo typing"),
+        entry(C::RedoText, &["Ctrl+Y"], "", "Redo typing"),
+        entry(C::ExternalEditor, &["Ctrl+G"], "", "Edit in $VISUAL or $EDITOR"),
+    ]),
+    (Scope::Cells, &[
+        entry(C::Edit, &["Enter"], "edit", "Edit the cell"),
+        entry(C::Previous, &["Up", "k"], "", "Select the cell above"),
+        entry(C::Next, &["Down", "j"], "", "Select the cell below"),
+        entry(C::First, &["Home", "g"], "", "Select the first cell"),
+        entry(C::Last, &["End", "G"], "", "Go to the new cell at the end, and follow"),
+        entry(C::InsertAbove, &["a"], "", "Insert a cell above"),
+        entry(C::InsertBelow, &["b"], "", "Insert a cell below"),
+        entry(C::Delete, &["d d"], "", "Delete the cell"),
+        entry(C::Restore, &["z"], "", "Bring back the last deleted cell"),
+        entry(C::Cut, &["x"], "", "Cut the cell"),
+        entry(C::Copy, &["c"], "", "Copy the cell, to the clipboard too"),
+        entry(C::Paste, &["v"], "", "Paste a cell below"),
+        entry(C::MoveUp, &["K"], "", "Move the cell up"),
+        entry(C::MoveDown, &["J"], "", "Move the cell down"),
+        entry(C::ToMarkdown, &["m"], "", "Make it a Markdown cell"),
+        entry(C::ToCode, &["y"], "", "Make it a code cell"),
+        entry(C::CopyToPrompt, &["e"], "", "Edit a copy in the new cell"),
+        entry(C::CopyOutput, &["C"], "", "Copy the output to the clipboard"),
+        entry(C::Fold, &["o"], "", "Hide or show the output"),
+        entry(C::Unfold, &["O"], "", "Show more or less of a long cell"),
+        entry(C::Page, &["p"], "output", "Read the output in the pager"),
+        entry(C::Browse, &["t"], "", "Browse the cell's value as a tree"),
+        entry(C::Calls, &["l"], "calls", "List the cell's calls, to open one"),
+        entry(C::Search, &["/"], "", "Search code and output"),
+        entry(C::SearchNext, &["n"], "", "Go to the next match"),
+        entry(C::SearchPrevious, &["N"], "", "Go to the previous match"),
+        entry(C::RunAll, &["R"], "", "Run all cells"),
+        entry(C::RunAbove, &["A"], "", "Run the cells above"),
+        entry(C::ReplayCell, &["r"], "", "Replay the cell from the record, in a fresh sandbox"),
+        entry(C::ReplayCellLive, &[], "", "Replay the cell live, in a fresh sandbox"),
+        entry(C::UndoCell, &["u"], "", "Undo the last cell's changes to the variables"),
+        entry(C::Interrupt, &["i i"], "", "Interrupt the running cell"),
+        entry(C::Restart, &["0 0"], "", "Restart the sandbox, dropping all variables"),
+        entry(C::Quit, &["q"], "", "Quit"),
+    ]),
+    (Scope::Explorer, &[
+        entry(C::Choose, &["Enter"], "open or insert", "List a server's tools, or insert a call to a tool"),
+        entry(C::Reconnect, &["Ctrl+R"], "reconnect", "Start the server again"),
+        entry(C::Back, &["Esc"], "back", "Clear the search, or go back to the notebook"),
+    ]),
+    (Scope::Question, &[
+        entry(C::Allow, &["Alt+Y"], "", "Allow the call, or answer the server"),
+        entry(C::Refuse, &["Alt+N"], "", "Refuse the call, or decline to answer"),
+        entry(C::AllowAlways, &["Alt+A"], "", "Allow this tool for the session"),
+        entry(C::ReadQuestion, &["Alt+W"], "", "Read the whole question in the pager"),
+    ]),
+];
+
+pub fn entries(scope: Scope) -> impl Iterator<Item = &'static Entry> {
+    TABLE.iter().filter(move |group| group.0 == scope).flat_map(|group| group.1)
+}
+
+pub fn bound(scope: Scope, keys: &str) -> Option<Command> {
+    entries(scope).find(|entry| entry.keys.contains(&keys)).map(|entry| entry.command)
+}
+
+pub fn starts_sequence(scope: Scope, key: &str) -> bool {
+    entries(scope).flat_map(|entry| entry.keys).any(|keys| keys.split_once(' ').is_some_and(|(first, _)| first == key))
+}
+
+/// A command's first key, for text that mentions it.
+pub fn key_of(command: Command) -> &'static str {
+    let all = TABLE.iter().flat_map(|group| group.1);
+    all.filter(|entry| entry.command == command).find_map(|entry| entry.keys.first().copied()).unwrap_or_default()
+}
+
+/// A key as the table writes it.
+pub fn name_of(key: KeyEvent) -> String {
+    let held = |modifier, name| if key.modifiers.contains(modifier) { name } else { "" };
+    let prefix = [held(KeyModifiers::CONTROL, "Ctrl+"), held(KeyModifiers::ALT, "Alt+")].concat();
+    match key.code {
+        KeyCode::Char(character) if prefix.is_empty() => character.into(),
+        KeyCode::Char(character) => format!("{prefix}{}", character.to_ascii_uppercase()),
+        KeyCode::BackTab => "Shift+Tab".into(),
+        KeyCode::F(number) => format!("{prefix}F{number}"),
+        code => format!("{prefix}{}{code:?}", held(KeyModifiers::SHIFT, "Shift+")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_page_lists_this_table() {
+        let row = |entry: &Entry| {
+            let keys: Vec<_> = entry.keys.iter().map(|keys| format!("`{keys}`")).collect();
+            format!(
+                "| {} | {} |\n",
+                if keys.is_empty() { "palette".into() } else { keys.join(", ") },
+                entry.description
+            )
+        };
+        let section = |(scope, entries): &(Scope, &[Entry])| {
+            format!(
+                "## {}\n\n| Key | Does |\n|---|---|\n{}",
+                scope.title(),
+                entries.iter().map(row).collect::<String>()
+            )
+        };
+        let tables = TABLE.iter().map(section).collect::<Vec<_>>().join("\n");
+        assert!(include_str!("../../docs/keys.md").ends_with(&tables), "docs/keys.md must end with:\n{tables}");
+    }
+
+    #[test]
+    fn no_key_is_bound_twice_in_a_scope() {
+        for (scope, entries) in TABLE {
+            let keys: Vec<_> = entries.iter().flat_map(|entry| entry.keys).collect();
+            assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), keys.len(), "{scope:?}");
+        }
+    }
+}

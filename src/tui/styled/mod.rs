@@ -1,0 +1,77 @@
+//! Text with styles, made from terminal output, Python, Markdown and JSON.
+
+pub mod ansi;
+pub mod markdown;
+pub mod python;
+pub mod table;
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+pub type Styled = Line<'static>;
+
+pub fn span(text: impl Into<String>, style: Style) -> Span<'static> {
+    Span::styled(text.into(), style)
+}
+
+pub fn line(text: impl Into<String>, style: Style) -> Styled {
+    Line::from(span(text, style))
+}
+
+/// Someone else's text on one line, `width` columns at most.
+pub fn clip(text: &str, width: usize) -> String {
+    let text = crate::text::printable(&crate::text::shorten(text, 4 * width + 200)).replace(['\n', '\t'], " ");
+    if text.width() <= width {
+        return text;
+    }
+    let mut used = 1;
+    let fits = |grapheme: &&str| {
+        used += grapheme.width();
+        used <= width
+    };
+    text.graphemes(true).take_while(fits).chain((width > 0).then_some("…")).collect()
+}
+
+/// Like [`clip`], but exactly `width` columns.
+pub fn fit(text: &str, width: usize) -> String {
+    let clipped = clip(text, width);
+    let padding = " ".repeat(width.saturating_sub(clipped.width()));
+    clipped + &padding
+}
+
+/// Breaks a line into rows, after a space where there is one in the row's second half.
+pub fn wrap(line: Styled, width: usize) -> Vec<Styled> {
+    if line.width() <= width {
+        return vec![line];
+    }
+    let graphemes: Vec<_> =
+        line.spans.iter().flat_map(|span| span.content.graphemes(true).map(|text| (text, span.style))).collect();
+    let (mut rows, mut rest) = (Vec::new(), &graphemes[..]);
+    while !rest.is_empty() {
+        let mut used = 0;
+        let fitting = rest.iter().take_while(|(text, _)| {
+            used += text.width();
+            used <= width
+        });
+        let fitting = fitting.count().max(1);
+        let after_space = rest[..fitting]
+            .iter()
+            .rposition(|(text, _)| *text == " ")
+            .filter(|&space| fitting < rest.len() && space > fitting / 2);
+        let row;
+        (row, rest) = rest.split_at(after_space.map_or(fitting, |space| space + 1));
+        rows.push(
+            row.chunk_by(|a, b| a.1 == b.1)
+                .map(|run| span(run.iter().map(|part| part.0).collect::<String>(), run[0].1))
+                .collect(),
+        );
+    }
+    rows
+}
+
+/// Any text as rows, with its colours kept.
+pub fn rows(text: &str, style: Style, width: usize) -> Vec<Styled> {
+    ansi::lines(text.lines(), style).into_iter().flat_map(|line| wrap(line, width)).collect()
+}

@@ -1,0 +1,113 @@
+//! Python highlighting.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use ratatui::style::Style;
+use syntect::easy::ScopeRangeIterator;
+use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
+
+use super::{Styled, span};
+use crate::tui::theme::Theme;
+
+/// Longer lines and sources stay plain, since the grammar is slow.
+const MAX_LINE: usize = 500;
+const MAX_LINES: usize = 1000;
+
+type Ink = fn(&Theme) -> Style;
+
+static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(SyntaxSet::load_defaults_newlines);
+static INKS: LazyLock<Vec<(Scope, Ink)>> = LazyLock::new(|| {
+    let inks: [(&str, Ink); 12] = [
+        ("comment", |theme| theme.comment),
+        ("string", |theme| theme.string),
+        ("constant", |theme| theme.number),
+        ("keyword.operator.logical", |theme| theme.keyword),
+        ("keyword.operator", |_| Style::new()),
+        ("meta.interpolation", |_| Style::new()),
+        ("keyword", |theme| theme.keyword),
+        ("storage", |theme| theme.keyword),
+        ("support", |theme| theme.builtin),
+        ("variable.language", |theme| theme.builtin),
+        ("variable.function", |theme| theme.function),
+        ("entity.name", |theme| theme.function),
+    ];
+    inks.into_iter().filter_map(|(scope, ink)| Some((Scope::new(scope).ok()?, ink))).collect()
+});
+
+type State = (ParseState, ScopeStack);
+
+#[derive(Clone)]
+struct Parsed {
+    text: String,
+    before: State,
+    after: State,
+    inks: Vec<(Range<usize>, Ink)>,
+}
+
+/// Remembers its lines, so that after an edit only those that changed are parsed.
+#[derive(Default)]
+pub struct Highlighter(Vec<Parsed>);
+
+/// Compiles the grammar's patterns, which would otherwise delay the first cell.
+pub fn warm_up() {
+    Highlighter::default().update(&["for a in await b.c(d=[1, {'e': f\"{g}\"}]):", "    def h(i): import j # k"]);
+}
+
+impl Highlighter {
+    pub fn update(&mut self, lines: &[impl AsRef<str>]) {
+        let lines = &lines[..lines.len().min(MAX_LINES)];
+        if lines.iter().all(|line| line.as_ref().is_empty()) {
+            return self.0.clear();
+        }
+        if lines.iter().map(AsRef::as_ref).eq(self.0.iter().map(|parsed| &parsed.text)) {
+            return;
+        }
+        let Some(python) = SYNTAXES.find_syntax_by_extension("py") else { return };
+        let (old, mut state) = (std::mem::take(&mut self.0), (ParseState::new(python), ScopeStack::new()));
+        for (index, text) in lines.iter().map(AsRef::as_ref).enumerate() {
+            let places = [index, (index + old.len()).wrapping_sub(lines.len())];
+            let known = places
+                .iter()
+                .filter_map(|&place| old.get(place))
+                .find(|known| known.text == text && known.before == state);
+            let parsed = known.cloned().unwrap_or_else(|| parse(text, state));
+            state = parsed.after.clone();
+            self.0.push(parsed);
+        }
+    }
+
+    /// Byte ranges of a line, with their styles.
+    pub fn styles<'a>(&'a self, row: usize, theme: &'a Theme) -> impl Iterator<Item = (Range<usize>, Style)> + 'a {
+        self.0.get(row).into_iter().flat_map(|parsed| &parsed.inks).map(|(range, ink)| (range.clone(), ink(theme)))
+    }
+
+    pub fn lines(&mut self, lines: &[String], theme: &Theme) -> Vec<Styled> {
+        self.update(lines);
+        let styled = |(row, text): (usize, &String)| {
+            let (mut spans, mut end) = (Vec::new(), 0);
+            for (range, style) in self.styles(row, theme) {
+                spans.extend([span(&text[end..range.start], Style::new()), span(&text[range.clone()], style)]);
+                end = range.end;
+            }
+            spans.into_iter().chain([span(&text[end..], Style::new())]).collect()
+        };
+        lines.iter().enumerate().map(styled).collect()
+    }
+}
+
+fn parse(text: &str, before: State) -> Parsed {
+    let (mut parser, mut stack) = before.clone();
+    let line = format!("{text}\n");
+    let operations =
+        (text.len() <= MAX_LINE).then(|| parser.parse_line(&line, &SYNTAXES).ok()).flatten().unwrap_or_default();
+    let mut inks = Vec::new();
+    for (range, operation) in ScopeRangeIterator::new(&operations, &line) {
+        let _ = stack.apply(operation);
+        let range = range.start..range.end.min(text.len());
+        let ink =
+            stack.as_slice().iter().rev().find_map(|scope| INKS.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope)));
+        inks.extend(ink.filter(|_| !range.is_empty()).map(|(_, ink)| (range, *ink)));
+    }
+    Parsed { text: text.into(), before, after: (parser, stack), inks }
+}
