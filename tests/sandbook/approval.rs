@@ -1,0 +1,56 @@
+use crate::support::*;
+
+#[test]
+fn a_denied_tool_is_out_of_reach_under_every_spelling() {
+    let world = World::new();
+    world.set_servers(json!({"my-mock": world.mock(&[])}));
+    for rule in ["my-mock.send-mail", "my_mock.send_mail", "*.send*"] {
+        let mut agent = world.agent(&["--deny", rule]);
+        for call in [
+            "mcp_my_mock.send_mail('a')",
+            "mcp_servers['my-mock']['send-mail']('a')",
+            "runtime.call_tool('my_mock', 'send_mail', {'to': 'a'})",
+            "runtime.call_tool_sync('my-mock', 'send-mail', {'to': 'a'}, raw=True)",
+        ] {
+            agent.error(call).has("--deny");
+        }
+    }
+    assert_eq!(world.mock_saw("tools/call"), 0);
+}
+
+#[test]
+fn calls_are_counted_for_each_cell() {
+    let world = World::new();
+    let mut agent = world.with_mock().agent(&["--max-calls", "3"]);
+    agent.error("for _ in range(9): await mcp_mock.counter()").has("--max-calls");
+    assert_eq!(agent.ok("mcp_mock.counter()"), "{'count': 4}");
+}
+
+#[test]
+fn with_nobody_to_ask_the_call_is_refused() {
+    let world = World::new();
+    world.with_mock().agent(&["--ask", "mock.*"]).error("await mcp_mock.counter()").has("approv");
+    assert_eq!(world.mock_saw("tools/call"), 0);
+}
+
+#[test]
+fn a_client_that_can_ask_is_asked_and_waiting_costs_no_time() {
+    let world = World::new();
+    let mut command = world.with_mock().sandbook(&["--headless", "--ask", "mock.echo"]);
+    let mut agent = Agent::spawn(&mut command).greet(json!({"elicitation": {}}));
+    agent.ok("mcp_mock.counter()");
+    for (action, is_allowed) in [("decline", false), ("accept", true)] {
+        let arguments = json!({"code": "await mcp_mock.echo('the argument')", "timeout": 2});
+        let cell = agent.send("tools/call", json!({"name": "run_python", "arguments": arguments}));
+        let question = agent.receive(|message| message["method"] == "elicitation/create");
+        question["params"]["message"].to_string().has("mock.echo").has("the argument");
+        std::thread::sleep(std::time::Duration::from_millis(2200));
+        agent.write(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": action, "content": {}}}));
+        let reply = agent.finish(cell);
+        reply.text.lacks("timed out");
+        assert_eq!(reply.is_error, !is_allowed, "{reply:?}");
+    }
+    assert_eq!(world.mock_saw("tools/call"), 2);
+    let journal = files_under(&world.state()).into_iter().find(|file| file.ends_with("journal.jsonl")).unwrap();
+    assert_eq!(std::fs::read_to_string(journal).unwrap().matches("{\"decided\"").count(), 2);
+}

@@ -1,0 +1,21 @@
+//! The built program, used from outside as a person or an agent would. See `docs/testing.md`.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[macro_use]
+mod support;
+
+mod approval;
+mod calls;
+mod clients;
+mod commands;
+mod containers;
+mod discovery;
+mod formats;
+mod http;
+mod isolation;
+mod kernel;
+mod record;
+mod remote;
+mod rollback;
+mod screen;
+mod soak;
