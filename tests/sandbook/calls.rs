@@ -26,7 +26,9 @@ fn calls_forgive(world: &World) {
         assert_eq!(agent.ok(call), "{'value': 'a'}", "{call}");
     }
     assert_eq!(agent.ok("mcp_mock.send_mail(to='b', from_='a')"), "{'to': 'b', 'from': 'a'}");
-    agent.error("mcp_mock.reply({'result': {'isError': True, 'content': [{'type': 'text', 'text': 'no'}]}})\n1").has("no");
+    agent
+        .error("mcp_mock.reply({'result': {'isError': True, 'content': [{'type': 'text', 'text': 'no'}]}})\n1")
+        .has("no");
 }
 
 fn gathered_calls_overlap(world: &World) {
@@ -37,7 +39,10 @@ fn gathered_calls_overlap(world: &World) {
 fn large_values_survive(world: &World) {
     let mut agent = world.with_mock().agent(&[]);
     assert_eq!(agent.ok("len(await mcp_mock.blob(20_000_000))"), "20000000");
-    assert_eq!(agent.ok("mcp_mock.echo(number=2**100, value='z')"), "{'number': 1267650600228229401496703205376, 'value': 'z'}");
+    assert_eq!(
+        agent.ok("mcp_mock.echo(number=2**100, value='z')"),
+        "{'number': 1267650600228229401496703205376, 'value': 'z'}"
+    );
 }
 
 fn memory_and_tools_last_across_sessions(world: &World) {
@@ -71,7 +76,8 @@ fn results_become_plain_values() {
         let code = format!("import json\nprint(repr(await mcp_mock.reply(result=json.loads(r'''{result}'''))))");
         assert_eq!(agent.ok(&code), value, "{result}");
     }
-    let audio = "await mcp_mock.reply(result={'content': [{'type': 'audio', 'data': 'AAE=', 'mimeType': 'audio/wav'}]})";
+    let audio =
+        "await mcp_mock.reply(result={'content': [{'type': 'audio', 'data': 'AAE=', 'mimeType': 'audio/wav'}]})";
     assert_eq!(agent.ok(&format!("sound = {audio}\nsound.data, sound.mime_type")), "(b'\\x00\\x01', 'audio/wav')");
     agent.ok("runtime.call_tool('mock', 'label', raw=True)").has("'content'");
 }

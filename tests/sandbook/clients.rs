@@ -72,6 +72,9 @@ fn the_protocol_scenarios_of_the_conformance_suite_pass() {
         "dns-rebinding-protection",
     ] {
         let mut suite = world.program(format!("{modules}/.bin/conformance"));
-        suite.args(["server", "--url", &format!("{}/mcp", service.url), "--scenario", scenario]).exits(0).has(" 0 failed");
+        suite
+            .args(["server", "--url", &format!("{}/mcp", service.url), "--scenario", scenario])
+            .exits(0)
+            .has(" 0 failed");
     }
 }

@@ -72,7 +72,9 @@ fn bytes_and_modes_survive_copying(world: &World) {
 
     world.write("work/project/src/deep.txt", "deep");
     container.call("copy_project", json!({"local_src_dir": "project"})).ok();
-    container.call("write_file_sandbox", json!({"file_name": "a b", "file_contents": "'$x'", "dest_dir": "new/er"})).ok();
+    container
+        .call("write_file_sandbox", json!({"file_name": "a b", "file_contents": "'$x'", "dest_dir": "new/er"}))
+        .ok();
     assert_eq!(container.sh("cat project/src/deep.txt 'new/er/a b'"), "deep'$x'");
 }
 
@@ -86,7 +88,9 @@ fn host_paths_are_confined(world: &World) {
     container.call("copy_file", json!({"local_src_file": allowed})).ok();
     for outside in [private.to_str().unwrap(), "../home/private.txt", "project/link"] {
         container.call("copy_file", json!({"local_src_file": outside})).error().has("--allow-path");
-        container.call("copy_file_from_sandbox", json!({"container_src_path": "file.txt", "local_dest_path": outside})).error();
+        container
+            .call("copy_file_from_sandbox", json!({"container_src_path": "file.txt", "local_dest_path": outside}))
+            .error();
     }
     container.call("copy_project", json!({"local_src_dir": "project"})).ok();
     container.sh(&format!("ln -s {private:?} out; cat project/* || true")).has("plain").lacks("private\n");
@@ -110,7 +114,10 @@ fn logs_can_be_read_and_followed(world: &World) {
     container.sh("expr 40 + 2");
     let route = format!("/api/v1/containers/{}/logs", container.id);
     service.send("GET", &route, &[], "").1.has("$ expr 40 + 2\n42");
-    service.request("resources/read", json!({"uri": format!("containers://{}/logs", container.id)})).to_string().has("42");
+    service
+        .request("resources/read", json!({"uri": format!("containers://{}/logs", container.id)}))
+        .to_string()
+        .has("42");
     let stream = service.open("GET", &format!("{route}?follow=true"), &[], "").into_body().into_reader();
     container.sh("expr 50 + 5");
     assert!(BufReader::new(stream).lines().any(|line| line.unwrap() == "55"));
@@ -120,11 +127,14 @@ fn logs_can_be_read_and_followed(world: &World) {
 fn sandboxes_are_capped_and_end_with_the_service(world: &World) {
     for signal in [SIGTERM, SIGKILL] {
         let mut service = Service::start(world, &["--max-sandboxes", "1"]);
-        Container::start(&service, json!({})).sh(&format!("sh -c 'sleep 600; true' {} >/dev/null 2>&1 &", world.marker()));
+        Container::start(&service, json!({}))
+            .sh(&format!("sh -c 'sleep 600; true' {} >/dev/null 2>&1 &", world.marker()));
         service.call("sandbox_initialize", json!({})).error().has("--max-sandboxes");
         assert!(is_running(&world.marker()));
         service.process.signal(signal);
-        eventually("all had ended", || !is_running(&world.marker()) && world.containers_of(service.process.0.id()) == 0);
+        eventually("all had ended", || {
+            !is_running(&world.marker()) && world.containers_of(service.process.0.id()) == 0
+        });
     }
 }
 

@@ -74,7 +74,10 @@ fn twins_are_one_server_and_namesakes_are_two() {
     world.set_servers(first.clone());
     world.write("home/.claude.json", json!({"mcpServers": first}).to_string());
     world.write("home/.cursor/mcp.json", json!({"mcpServers": second}).to_string());
-    assert_eq!(world.run("[mcp_servers[name].label() for name in runtime.discovered_servers()]"), "['first', 'second']\n");
+    assert_eq!(
+        world.run("[mcp_servers[name].label() for name in runtime.discovered_servers()]"),
+        "['first', 'second']\n"
+    );
 }
 
 #[test]
@@ -124,7 +127,9 @@ fn install_and_uninstall_keep_every_other_byte() {
     let world = World::new();
     let json = "\u{feff}{\r\n  // mine\r\n  \"theme\": \"dark\",\r\n  \"mcpServers\": {\r\n    \"a\": {\"command\": \"a\"}\r\n  }\r\n}\r\n";
     let toml = "# mine\nmodel = 'x'\n\n[mcp_servers.b]\ncommand = 'b' # kept\n";
-    for (client, file, before) in [("cursor", "home/.cursor/mcp.json", json), ("codex", "home/.codex/config.toml", toml)] {
+    for (client, file, before) in
+        [("cursor", "home/.cursor/mcp.json", json), ("codex", "home/.codex/config.toml", toml)]
+    {
         world.write(file, before);
         world.sandbook(&["install", client, "--print"]).exits(0).has("--headless");
         assert_eq!(world.read(file), before);

@@ -86,7 +86,10 @@ fn clients_at_once_get_their_own_output() {
 fn sigterm_ends_the_service_cleanly() {
     let world = World::new();
     let mut service = Service::start(&world, &[]);
-    service.ok("/mcp", &format!("import subprocess\nsubprocess.Popen(['sh', '-c', 'sleep 600; true', {:?}])", world.marker()));
+    service.ok(
+        "/mcp",
+        &format!("import subprocess\nsubprocess.Popen(['sh', '-c', 'sleep 600; true', {:?}])", world.marker()),
+    );
     assert!(is_running(&world.marker()));
     assert!(service.process.signal(SIGTERM).success());
     eventually("the sandbox had ended", || !is_running(&world.marker()));
@@ -106,7 +109,9 @@ fn the_curl_examples_in_the_docs_work() {
             let script = block.replace("localhost:3000", service.url.trim_start_matches("http://"));
             let output = world.program("sh").args(["-ec", &script]).env("HTTP_API_KEY", KEY).exits(0);
             for expected in block.has("# → ").lines().filter_map(|line| line.strip_prefix("# → ")) {
-                for part in expected.split('…') { output.has(part.trim()); }
+                for part in expected.split('…') {
+                    output.has(part.trim());
+                }
             }
             examples += 1;
         }

@@ -68,7 +68,8 @@ fn killed_at_any_moment_it_keeps_every_answered_cell_and_saved_memory() {
         let world = World::new();
         let mut agent = world.agent(&[]);
         agent.ok("pass");
-        let cells: Vec<_> = (0..60).map(|n| agent.begin(&format!("save_memory('k{n}', {n}); print('cell', {n}, 'done')"))).collect();
+        let cells: Vec<_> =
+            (0..60).map(|n| agent.begin(&format!("save_memory('k{n}', {n}); print('cell', {n}, 'done')"))).collect();
         let awaited = random.usize(..cells.len());
         agent.finish(cells[awaited]).ok();
         std::thread::sleep(std::time::Duration::from_micros(random.u64(..3000)));
@@ -88,7 +89,8 @@ fn killed_at_any_moment_it_keeps_every_answered_cell_and_saved_memory() {
 fn two_processes_share_memory_without_loss() {
     let world = World::new();
     let mut agents = [world.agent(&[]), world.agent(&[])];
-    let cells = agents.each_mut().map(|agent| agent.begin("for _ in range(50): update_memory('n', lambda n: (n or 0) + 1)"));
+    let cells =
+        agents.each_mut().map(|agent| agent.begin("for _ in range(50): update_memory('n', lambda n: (n or 0) + 1)"));
     for (agent, cell) in agents.iter_mut().zip(cells) {
         agent.finish(cell).ok();
     }

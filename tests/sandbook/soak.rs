@@ -32,17 +32,25 @@ fn ten_thousand_mixed_cells_lose_nothing_and_leak_nothing() {
     agent.ok("import ctypes, os, time\ntotal = 0");
     for cell in 0..CELLS {
         match random.u32(..1000) {
-            0..3 => { agent.within(0.05, "while True: pass").error().has("timed out"); }
+            0..3 => {
+                agent.within(0.05, "while True: pass").error().has("timed out");
+            }
             3..8 => {
                 let cancelled = agent.begin("await mcp_mock.nap(600)");
                 std::thread::sleep(std::time::Duration::from_micros(random.u64(..5000)));
                 agent.cancel(cancelled);
             }
-            8..18 => { agent.error("total = -1\nctypes.string_at(0)").has("rolled back"); }
-            18..21 => { agent.error("await mcp_mock.quit()").has("last words"); }
+            8..18 => {
+                agent.error("total = -1\nctypes.string_at(0)").has("rolled back");
+            }
+            18..21 => {
+                agent.error("await mcp_mock.quit()").has("last words");
+            }
             21..23 if screen.is_some() => screen = None,
             21..23 => screen = Terminal::open(&world, ""),
-            23..80 => { agent.error(&format!("raise ValueError({cell})")).has(&format!("ValueError: {cell}")); }
+            23..80 => {
+                agent.error(&format!("raise ValueError({cell})")).has(&format!("ValueError: {cell}"));
+            }
             80..300 => assert_eq!(agent.ok(&format!("mcp_mock.echo(number={cell})['number']")), cell.to_string()),
             300..330 => assert_eq!(agent.ok(&format!("print('{cell}\\n' * 999)")).lines().count(), 999),
             _ => {

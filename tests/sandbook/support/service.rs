@@ -75,7 +75,8 @@ impl Service {
         });
         let params = json!({"name": "run_python", "arguments": {"code": code}, "_meta": meta});
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
-        let headers = [("MCP-Protocol-Version", "2026-07-28"), ("Mcp-Method", "tools/call"), ("Mcp-Name", "run_python")];
+        let headers =
+            [("MCP-Protocol-Version", "2026-07-28"), ("Mcp-Method", "tools/call"), ("Mcp-Name", "run_python")];
         let (status, body) = self.send("POST", route, &headers, &request.to_string());
         let last_event = body.lines().filter_map(|line| line.strip_prefix("data: ")).next_back();
         (status, serde_json::from_str(last_event.unwrap_or(&body)).unwrap_or(body.as_str().into()))

@@ -1,0 +1,114 @@
+"""The same work done by sandbook, by direct MCP calls, by FastMCP's CodeMode and by ipykernel."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+
+from jupyter_client.manager import KernelManager
+from rig import PROJECT, Client, Target, headless, megabytes, milliseconds, place, upstream
+
+Figures = dict[str, float]
+# A function that runs code and checks its output, and the id of the process behind it.
+Running = tuple[Callable[[str, str], None], int]
+Cells = dict[str, str]
+
+CALLS = 300
+EXPECTED = {"warm": "2", "calls": str(CALLS - 1), "gather": "20", "print": "99999", "big": "10000000"}
+PLAIN = {"warm": "print(1 + 1)", "print": "for n in range(100_000): print(n)"}
+OURS = PLAIN | {
+    "calls": f"for n in range({CALLS}): last = await mcp_s0.echo(value=n)\nlast",
+    "gather": "import asyncio\nlen(await asyncio.gather(*[mcp_s0.slow(seconds=0.1) for _ in range(20)]))",
+    "big": "len(await mcp_s0.big(size=10_000_000))",
+}
+FASTMCP = {
+    "warm": "return 1 + 1",
+    "calls": f"for n in range({CALLS}): last = await call_tool('echo', {{'value': n}})\nreturn last",
+    "gather": "import asyncio\n"
+    "return len(await asyncio.gather(*[call_tool('slow', {'seconds': 0.1}) for _ in range(20)]))",
+    "big": "return len(await call_tool('big', {'size': 10_000_000}))",
+}
+
+
+@contextmanager
+def sandbook(sandbox: str) -> Iterator[Running]:
+    with place(sandbox) as environment, headless(environment) as client:
+        yield client.cell, client.process.pid
+
+
+@contextmanager
+def fastmcp() -> Iterator[Running]:
+    with place() as environment:
+        command = [sys.executable, str(PROJECT / "benches/fastmcp_peer.py"), environment["SANDBOOK_CONFIG"]]
+        with Client(command, environment | {"FASTMCP_CHECK_FOR_UPDATES": "off"}) as client:
+            yield lambda code, expected: client.call("execute", expected, code=code), client.process.pid
+
+
+@contextmanager
+def ipykernel() -> Iterator[Running]:
+    manager = KernelManager()
+    manager.start_kernel(stderr=subprocess.DEVNULL)
+    client = manager.blocking_client()
+    client.start_channels()
+    client.wait_for_ready()
+
+    def run(code: str, expected: str) -> None:
+        parts: list[str] = []
+        client.execute_interactive(code, output_hook=lambda message: parts.append(message["content"].get("text", "")))
+        assert expected in "".join(parts)
+
+    yield run, getattr(manager.provisioner, "pid", 0)
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+def measure(launch: Callable[[], AbstractContextManager[Running]], cells: Cells) -> Figures:
+    def first_reply() -> float:
+        start = time.perf_counter()
+        with launch() as (run, _):
+            run(cells["warm"], EXPECTED["warm"])
+            return (time.perf_counter() - start) * 1000
+
+    figures = {"first": statistics.median(first_reply() for _ in range(7))}
+    with launch() as (run, pid):
+        for name, code in cells.items():
+            figures[name] = milliseconds(partial(run, code, EXPECTED[name]), 200 if name == "warm" else 7, 0.01)
+            figures.setdefault("memory", megabytes(pid))
+    if "calls" in figures:
+        figures["calls"] /= CALLS
+    return figures
+
+
+def direct() -> Figures:
+    with place() as environment, Client(upstream(), environment) as client:
+        return {
+            "calls": milliseconds(lambda: client.call("echo", "1", value=1), 2000),
+            "gather": milliseconds(lambda: client.call("slow", "", seconds=0.1), 5),
+            "big": milliseconds(lambda: client.call("big", "x", size=10_000_000), 7),
+        }
+
+
+def targets(engines: list[str]) -> list[Target]:
+    """Also prints every figure."""
+    subjects = {name: measure(partial(sandbook, name), OURS) for name in ["native", *engines]}
+    subjects |= {"direct": direct(), "FastMCP": measure(fastmcp, FASTMCP), "ipykernel": measure(ipykernel, PLAIN)}
+    rows = [
+        ("first", "Launch to the first reply, ms", ["FastMCP", "ipykernel"], 0.2),
+        ("warm", "Warm cell, ms", ["FastMCP", "ipykernel"], 0.2),
+        ("calls", "Tool call from a cell, ms", ["direct"], 2.5),
+        ("gather", "20 gathered calls of 100 ms, ms", ["direct"], 1.2),
+        ("print", "Printing 100,000 lines, ms", ["ipykernel"], 0.5),
+        ("big", "A 10 MB result, ms", ["direct"], 2),
+        ("memory", "Resident memory of the host process, MB", ["FastMCP"], 0.25),
+    ]
+    print("| Work | " + " | ".join(subjects) + " |\n" + "|---" * (len(subjects) + 1) + "|")
+    found = []
+    for key, work, rivals, limit in rows:
+        cells = (f"{figures[key]:.4g}" if key in figures else "" for figures in subjects.values())
+        print(f"| {work} | {' | '.join(cells)} |")
+        reference, best = min((subjects[rival][key], rival) for rival in rivals)
+        found.append(Target(work, subjects["native"][key], best, reference, limit))
+    return found
