@@ -142,8 +142,8 @@ impl Layers {
         Ok(self.all(name, |text, base| Ok(base.join(expand_home(text, &self.home))))?.pop())
     }
 
-    /// Like a path, but a bare name is left to be found on `PATH`.
-    pub fn program(&self, name: &str) -> Result<Option<PathBuf>> {
+    /// Like a path, but a bare name is left for its user to look up.
+    pub fn name_or_path(&self, name: &str) -> Result<Option<PathBuf>> {
         match self.optional(name, |text| Ok(text.to_owned()))? {
             Some(bare) if !bare.contains('/') => Ok(Some(bare.into())),
             _ => self.path(name),

@@ -60,7 +60,7 @@ impl Settings {
             sandbox: SandboxSettings {
                 kind: layers.value("sandbox", values::parse_choice)?,
                 image: layers.optional("image", |text| Ok(text.to_owned()))?,
-                python: layers.program("python")?,
+                python: layers.name_or_path("python")?,
                 memory: layers.value("memory", values::parse_memory)?,
                 pids: layers.value("pids", |text| values::parse_count(text, 8))?,
                 cpus: layers.optional("cpus", values::parse_cpus)?,
@@ -71,7 +71,7 @@ impl Settings {
             deny: layers.all("deny", |text, _| values::parse_glob(text))?,
             ask: layers.all("ask", |text, _| values::parse_glob(text))?,
             max_calls: layers.value("max-calls", |text| values::parse_count(text, 0))? as usize,
-            theme: layers.value("theme", |text| Ok(text.to_owned()))?,
+            theme: layers.name_or_path("theme")?.map_or_else(|| "default".into(), |theme| theme.display().to_string()),
             listen: layers.optional("listen", values::parse_address)?,
             toolset: layers.optional("toolset", values::parse_choice)?,
             demo: false,

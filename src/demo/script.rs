@@ -10,13 +10,14 @@ use tokio::io::DuplexStream;
 const PAUSE: Duration = Duration::from_millis(900);
 
 const CELLS: [&str; 3] = [
-    r#"for hit in await runtime.search_tool_docs("Premier League scores and the temperature", limit=2):
-    print(hit["signature"])"#,
+    r#"hits = await runtime.search_tool_docs("match scores, current temperature")
+print(*(hit["signature"] for hit in hits[:2]), sep="\n")"#,
     r#"for match in await mcp_sports.scoreboard(sport="epl"):
     weather = await mcp_weather.get_weather(city=match["venue"])
     print(match["home"], match["away"], weather["temp"])"#,
     r#"import asyncio
-quotes = await asyncio.gather(*(mcp_stocks.get_quote(s) for s in ["ACME", "GLOBEX", "HOOLI"]))
+symbols = ["ACME", "GLOBEX", "HOOLI"]
+quotes = await asyncio.gather(*map(mcp_stocks.get_quote, symbols))
 quotes"#,
 ];
 

@@ -131,7 +131,7 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::PageUp, &["PageUp"], "", "Scroll up"),
         entry(C::PageDown, &["PageDown"], "", "Scroll down"),
         entry(C::Palette, &["Ctrl+P"], "commands", "Find a command"),
-        entry(C::Help, &["F1"], "keys", "Show all keys; so does ? when there is no text to type into"),
+        entry(C::Help, &["F1"], "keys", "Show all keys; so does ? outside text"),
         entry(C::Suspend, &["Ctrl+Z"], "", "Suspend sandbook"),
         entry(C::Quit, &["Ctrl+Q"], "quit", "Quit"),
     ]),

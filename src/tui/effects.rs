@@ -75,7 +75,7 @@ impl Screen {
                 self.app.overlays.push(Overlay::Chooser(Chooser::new("Themes", items.collect())));
             }
             Effect::UseTheme(name) => {
-                self.app.theme = Theme::load(&name, &settings.paths).context("Cannot use")?;
+                self.app.theme = Theme::load(&name, &settings.paths)?;
                 self.app.viewport.forget_layout();
             }
         }

@@ -64,8 +64,9 @@ pub fn names(paths: &Paths) -> Vec<String> {
 
 impl Theme {
     pub fn load(name: &str, paths: &Paths) -> Result<Self> {
-        Self::from_file(ThemeFile::read(name, paths, 0).with_context(|| format!("the theme {name}"))?)
-            .with_context(|| format!("the theme {name}"))
+        ThemeFile::read(name, paths, 0)
+            .and_then(Self::from_file)
+            .with_context(|| format!("Cannot use the theme {name}"))
     }
 
     pub fn built_in_default() -> Self {

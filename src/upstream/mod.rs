@@ -23,6 +23,7 @@ use catalogue::{Catalogue, Tool};
 pub use connection::{Asker, Elicitation};
 use discovery::{Discovery, Spec};
 pub use docs::ToolInfo;
+pub use names::literal;
 pub use oauth::OwnClient;
 pub use outgoing::Outgoing;
 pub use plain::Plain;

@@ -104,7 +104,7 @@ fn docs_are_enough_to_write_the_call() {
     agent.ok("help(mcp_mock.nap)").has("Sleep for a while");
     agent.ok("import inspect\ninspect.signature(mcp_mock.send_mail), dir(mcp_mock)").has("from_").has("'ping_back'");
     agent.ok("mcp_mock.echo(value='private words')");
-    agent.ok("runtime.query_tool_docs('mock', 'echo')").has("'value': str").lacks("private words");
+    agent.ok("runtime.query_tool_docs('mock', 'echo')").has(r#"{"value": str}"#).lacks("private words");
     agent.ok("runtime.list_resources('mock'), runtime.read_resource('mock', 'note://one').text").has("first note");
     agent.ok("runtime.list_prompts('mock'), runtime.get_prompt('mock', 'greet')").has("Hello");
 }

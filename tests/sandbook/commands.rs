@@ -81,12 +81,11 @@ fn completions_are_a_script_that_the_shell_takes() {
 fn the_demo_says_that_it_is_one_and_keeps_its_memory_apart() {
     let world = World::new();
     let mut agent = world.agent(&["--demo"]);
-    agent.request("tools/list", json!({})).to_string().to_lowercase().has("sample");
     let example = "for match in await mcp_sports.scoreboard(sport='epl'):
     weather = await mcp_weather.get_weather(city=match['venue'])
     print(match['home'], match['away'], weather['temp'])
 save_memory('last_city', 'Seattle')";
-    agent.ok(example).has("Arsenal");
+    agent.ok(example).has("Arsenal").has("sample");
     assert_eq!(world.run("list_memories()"), "[]\n");
 }
 

@@ -19,12 +19,12 @@ on_each_sandbox!(
 fn the_host_is_out_of_sight(world: &World) {
     let files = [world.write("home/private.txt", "x"), world.write("work/project.txt", "x")];
     let mut agent = Agent::start(world.sandbook(&["--headless"]).env("HOST_ONLY", "of-the-host"));
-    agent.ok("import glob, os");
+    agent.ok("import os");
     for file in files {
         assert_eq!(agent.ok(&format!("os.path.exists({file:?})")), "False");
     }
     agent.ok("dict(os.environ)").lacks("of-the-host");
-    agent.ok("[open(path).read()[:200] for path in glob.glob('/proc/*/cmdline')]").lacks("--headless");
+    agent.ok("os.system('head -c 200 /proc/*/cmdline')").has("python").lacks("--headless");
 }
 
 fn there_is_no_network(world: &World) {

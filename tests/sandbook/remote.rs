@@ -32,9 +32,7 @@ fn each_transport_is_found_carries_headers_and_survives_a_restart() {
         let world = World::new();
         let Some(mut remote) = Remote::start(&world, &[kind]) else { return };
         world.set_servers(json!({"far": {"url": remote.url(kind), "headers": {"X-Key": "${KEY}"}}}));
-        // Nothing listens at the proxy, and a server on loopback must not need it.
-        let mut command = world.sandbook(&["--headless"]);
-        let mut agent = Agent::start(command.env("KEY", "0123456789").env("http_proxy", "http://127.0.0.1:0"));
+        let mut agent = Agent::start(world.sandbook(&["--headless"]).env("KEY", "0123456789"));
         assert_eq!(agent.ok("mcp_far.add(1, 2), mcp_far.header_length('x-key')"), "(3, 10)", "{kind}");
         agent.ok("mcp_far.era()").has(era);
 

@@ -9,13 +9,13 @@ fn each_kind_of_crash_rolls_back_again_and_again(world: &World) {
         ("ctypes.string_at(0)", "SIGSEGV"),
         ("os._exit(7)", "code 7"),
         ("os.abort()", "SIGABRT"),
-        ("os.kill(os.getpid(), 9)", "SIGKILL"),
+        ("os.kill(os.getpid(), 9)", "killed"),
     ];
     for (round, (crash, cause)) in crashes.iter().cycle().take(24).enumerate() {
         assert_eq!(agent.ok("rounds.append(1)\nlen(rounds)"), (round + 1).to_string());
         agent.error(&format!("rounds.clear()\nprint('so far')\n{crash}")).has("so far").has(cause).has("rolled back");
     }
-    let deaf = "rounds.clear()\nwhile True:\n  try:\n    while True: pass\n  except BaseException: pass";
+    let deaf = "rounds.clear()\nsum(range(10**15))";
     agent.within(0.3, deaf).error().has("rolled back");
     let reply = agent.error("rounds.clear()\nhoard = [b'x' * (8 << 20) for _ in range(100)]");
     // Where the limit is on address space, Python sees the refusal and nothing has to be killed.

@@ -7,7 +7,7 @@ fn the_demo_plays_and_the_person_reads_its_variables() {
     let world = World::new();
     let Some(screen) = Terminal::open(&world, "--demo") else { return };
     screen.shows("demo-agent").shows("weather.get_weather").shows("HOOLI  ");
-    screen.types("'venue: ' + match['venue'].upper()[:0] + str(len(quotes))").keys("C-r").shows("'venue: 3'");
+    screen.types("match['venue'].upper(), len(quotes)").keys("C-r").shows("('NEWCASTLE', 3)");
 }
 
 #[test]
@@ -15,7 +15,7 @@ fn a_cell_streams_and_can_be_interrupted() {
     let world = World::new();
     let Some(screen) = Terminal::open(&world, "") else { return };
     screen.types("for n in range(10**9):").keys("Enter").types("print('tick', 'tock')").keys("C-r").shows("tick tock");
-    screen.keys("C-c").shows("KeyboardInterrupt").runs("n > 0").shows("True");
+    screen.keys("C-c").shows("Interrupted").runs("n > 0").shows("True");
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn the_terminal_is_handed_over_and_back() {
 fn a_broken_theme_or_notebook_is_named() {
     let world = World::new();
     world.write("home/.config/sandbook/themes/mine.toml", "[styles]\naccent = 'no-such-colour'");
-    let Some(screen) = Terminal::open(&world, "--theme mine") else { return };
+    let Some(screen) = Terminal::run(&world, "", "--theme mine") else { return };
     screen.shows("no-such-colour").runs("6 * 7").shows("42");
 
     let other = World::new();

@@ -46,7 +46,7 @@ def text(value):
     return {"content": [{"type": "text", "text": value if isinstance(value, str) else json.dumps(value)}]}
 
 
-def tool(name, description, handler, required=(), **types):
+def tool(name, description, handler, /, required=(), **types):
     properties = {key.rstrip("_"): {"type": kind} for key, kind in types.items()}
     schema = {"type": "object", "properties": properties, "required": list(required)}
     tools.append({"name": name, "description": description, "inputSchema": schema})

@@ -89,19 +89,20 @@ def expire_tokens() -> int:
     return authority.refreshes
 
 
-def only_with_handshake(app):
-    """Turns the newer era away, as an older server does."""
+def in_one_era(app):
+    """The SDK speaks both eras. An older server, or a stateless one, turns the other away."""
 
     async def guarded(scope, receive, send):
-        if dict(scope.get("headers", [])).get(b"mcp-protocol-version", b"") < b"2026":
+        is_newer = dict(scope.get("headers", [])).get(b"mcp-protocol-version", b"") >= b"2026"
+        if scope["type"] != "http" or is_newer == (kind == "stateless"):
             return await app(scope, receive, send)
         await send({"type": "http.response.start", "status": 400, "headers": []})
-        await send({"type": "http.response.body", "body": b"Bad Request: Missing session ID"})
+        await send({"type": "http.response.body", "body": b"Bad Request"})
 
     return guarded
 
 
 app = server.sse_app() if kind == "sse" else server.streamable_http_app(stateless_http=kind == "stateless")
 print(port, flush=True)
-config = uvicorn.Config(only_with_handshake(app) if kind == "http" else app, log_level="error")
+config = uvicorn.Config(app if kind == "oauth" else in_one_era(app), log_level="error")
 uvicorn.Server(config).run([listener])

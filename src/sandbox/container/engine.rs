@@ -33,6 +33,9 @@ impl Engine {
         }
         let found = if failures.is_empty() { "no socket was found".into() } else { failures.join("; ") };
         let remedy = match kind {
+            _ if found.contains("Permission denied") => {
+                "Join the group that owns the socket (in compose, set DOCKER_GID)"
+            }
             SandboxKind::Podman => "Run `systemctl --user start podman.socket` or `podman machine start`",
             SandboxKind::Docker => "Start Docker or set DOCKER_HOST",
             _ => "Start Docker or Podman, or set DOCKER_HOST",

@@ -73,8 +73,8 @@ pub fn status(app: &App, canvas: &mut Canvas<'_>, area: Rect) {
     let scrolled = span(if app.viewport.follows || app.is_exploring { "" } else { " · not following" }, theme.muted);
     let [schemas, own, results, replies] =
         [app.report.schema_bytes, app.tool_bytes, app.notebook.result_bytes, app.notebook.reply_bytes].map(tokens);
-    let long = format!("tokens ≈ all schemas {schemas} → run_python {own} · results {results} → agent {replies} ");
-    let short = format!("tokens: schemas {schemas}→{own} · results {results}→{replies} ");
+    let long = format!(" tokens ≈ all schemas {schemas} → run_python {own} · results {results} → agent {replies} ");
+    let short = format!(" tokens: schemas {schemas}→{own} · results {results}→{replies} ");
     both_ends(
         canvas,
         area,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde_json::Map;
 use unicode_width::UnicodeWidthStr;
 
 use super::Target;
@@ -12,10 +13,12 @@ use crate::text;
 use crate::tui::commands::{Command, key_of};
 use crate::tui::styled::{fit, line, span};
 use crate::tui::theme::Theme;
+use crate::upstream::literal;
 
 /// More calls to one tool than this fold into a line.
 const UNFOLDED: usize = 5;
 const PREVIEW_ROWS: usize = 12;
+const MAX_PARSED: usize = 2000;
 const OUTCOME_WIDTH: usize = 10;
 /// For none, one, and ever more calls at once.
 const DENSITY: [char; 5] = [' ', '━', '▄', '▆', '█'];
@@ -31,6 +34,13 @@ pub fn outcome(call: &Call) -> String {
         (_, Some(micros)) => text::duration(Duration::from_micros(micros)),
         (_, None) => "waiting".into(),
     }
+}
+
+/// Long arguments stay JSON, which need not be parsed for every frame.
+fn as_keywords(arguments: &str) -> String {
+    let start = &arguments[..arguments.floor_char_boundary(MAX_PARSED)];
+    let Ok(fields) = serde_json::from_str::<Map<_, _>>(start) else { return start.into() };
+    fields.iter().map(|(name, value)| format!("{name}={}", literal(value))).collect::<Vec<_>>().join(", ")
 }
 
 /// In the order of each line's first call.
@@ -71,15 +81,7 @@ pub fn rows(cell: &Cell, look: &Look, theme: &Theme) -> Vec<Row> {
             ("✓ ", theme.ok)
         };
         let (detail, outcome, target) = match calls[..] {
-            [call] => (
-                call.arguments
-                    .strip_prefix('{')
-                    .and_then(|rest| rest.strip_suffix('}'))
-                    .unwrap_or(&call.arguments)
-                    .to_owned(),
-                outcome(call),
-                Target::Call(cell.id, call.id),
-            ),
+            [call] => (as_keywords(&call.arguments), outcome(call), Target::Call(cell.id, call.id)),
             _ => {
                 let took =
                     calls.iter().map(|call| end_of(call)).max().unwrap_or(0).saturating_sub(calls[0].start_micros);
