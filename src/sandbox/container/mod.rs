@@ -21,7 +21,7 @@ use futures::{FutureExt, Stream, StreamExt};
 use super::{Backend, Chunk, Process, Room, Sandbox, WORKING_DIRECTORY};
 use crate::config::SandboxSettings;
 
-const NOBODY: &str = "65534:65534";
+const NOBODY: u32 = 65534;
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Containers {
@@ -33,9 +33,12 @@ impl Containers {
     fn body(&self, command: Vec<String>, room: Room) -> ContainerCreateBody {
         let settings = &self.settings;
         let memory = super::memory_limit(settings, room) as i64;
+        let (uid, gid) = self.user();
+        // Older runtimes give a tmpfs the mode of the folder beneath it, so the user has to own it.
+        let owner = if self.engine.name == "podman" { "U,notmpcopyup".into() } else { format!("uid={uid},gid={gid}") };
         let tmpfs = super::writable_folders(settings, room)
             .into_iter()
-            .map(|(folder, size)| (folder.to_owned(), format!("rw,exec,nosuid,nodev,mode=1777,size={size}")));
+            .map(|(folder, size)| (folder.to_owned(), format!("rw,exec,nosuid,nodev,mode=1777,size={size},{owner}")));
         let mounts = settings.mounts.iter().map(|mount| Mount {
             source: Some(mount.host.display().to_string()),
             target: Some(mount.guest.display().to_string()),
@@ -64,7 +67,7 @@ impl Containers {
             image: Some(settings.image().to_owned()),
             entrypoint: Some(command),
             cmd: Some(Vec::new()),
-            user: Some(self.user()),
+            user: Some(format!("{uid}:{gid}")),
             env: Some(super::environment()),
             hostname: Some("sandbook".into()),
             working_dir: Some(WORKING_DIRECTORY.into()),
@@ -82,9 +85,9 @@ impl Containers {
     }
 
     /// Mounted files are the user's, so only their own id can use them.
-    fn user(&self) -> String {
+    fn user(&self) -> (u32, u32) {
         let (uid, gid) = (nix::unistd::geteuid(), nix::unistd::getegid());
-        if self.settings.mounts.is_empty() || uid.is_root() { NOBODY.into() } else { format!("{uid}:{gid}") }
+        if self.settings.mounts.is_empty() || uid.is_root() { (NOBODY, NOBODY) } else { (uid.as_raw(), gid.as_raw()) }
     }
 }
 
