@@ -146,7 +146,7 @@ fn an_image_without_python_works() {
         let container = Container::start(&service, json!({"image": image}));
         container.call("write_file_sandbox", json!({"file_name": "a.sh", "file_contents": "echo from a file"})).ok();
         assert_eq!(container.sh("command -v python3 || sh a.sh"), "from a file");
-        world.agent(&["--image", &image]).error("1").has("Python");
+        world.agent(&["--image", &image]).error("1").has("python3");
     }
 }
 
