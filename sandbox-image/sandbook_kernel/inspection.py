@@ -25,7 +25,9 @@ def answer(question: dict[str, Any], namespace: dict[str, Any]) -> list[dict[str
     """`path` and `prefix` ask for completions. Without them, the variables are listed."""
     try:
         if question.get("prefix") is None:
-            found = {name: value for name, value in namespace.items() if name[:1] != "_" and not inspect.ismodule(value)}
+            found = {
+                name: value for name, value in namespace.items() if name[:1] != "_" and not inspect.ismodule(value)
+            }
         else:
             found = _completions(question["path"], question["prefix"], namespace)
         return [_describe(name, value) for name, value in list(found.items())[:MAX_ITEMS]]
