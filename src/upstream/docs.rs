@@ -113,16 +113,12 @@ impl Upstream {
             Request::DescribeServer { server } => Plain::of(self.report_on(&self.find(server)?)),
             Request::Search { query, limit } => {
                 let (hits, left_out) = self.search(query, *limit).await;
-                let nothing = || {
-                    hits.is_empty().then(|| "no tool matches: try other words, or runtime.list_tools(server)".into())
-                };
-                let note = left_out.or_else(nothing);
                 let hits = Plain::of(
                     hits.into_iter()
                         .map(|hit| ToolInfo { score: None, matched: Vec::new(), ..hit })
                         .collect::<Vec<_>>(),
                 );
-                match note {
+                match left_out {
                     Some(note) => Plain::Noted(note, hits.into()),
                     None => hits,
                 }

@@ -73,7 +73,9 @@ impl Parameters {
             .map(|parameter| match parameter.required {
                 true => format!("{}: {}", parameter.name, parameter.annotation),
                 false => {
-                    let default = crate::text::shorten(&literal(&parameter.default), 80);
+                    // Cutting a long one short would leave a quote open.
+                    let default =
+                        Some(literal(&parameter.default)).filter(|text| text.len() <= 80).unwrap_or("...".into());
                     format!("{}: {} = {default}", parameter.name, parameter.annotation)
                 }
             })
