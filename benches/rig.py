@@ -8,8 +8,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +19,7 @@ from typing import Any
 
 PROJECT = Path(__file__).resolve().parent.parent
 SANDBOOK = str(Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"), "release/sandbook"))
-PASSED_ON = ("PATH", "DOCKER_HOST", "CONTAINER_HOST", "SANDBOOK_IMAGE", "SANDBOOK_PYTHON")
+PASSED_ON = ("PATH", "DOCKER_HOST", "CONTAINER_HOST", "SANDBOOK_IMAGE")
 
 
 @dataclass
@@ -39,12 +41,16 @@ class Target:
 
 
 class Client:
+    """Like any client that has several requests open, it reads on a thread of its own."""
+
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         pipe, home = subprocess.PIPE, environment["HOME"]
         self.process = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment, cwd=home
         )
         self.sent = 0
+        self.waiting: dict[int, Future[Any]] = {}
+        threading.Thread(target=self.read, daemon=True).start()
         info = {"name": "bench", "version": "1"}
         self.request("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=info)
         self.write(method="notifications/initialized")
@@ -54,7 +60,15 @@ class Client:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.communicate()
+        assert self.process.stdin
+        self.process.stdin.close()
+        self.process.wait()
+
+    def read(self) -> None:
+        assert self.process.stdout
+        for message in map(json.loads, self.process.stdout):
+            if "method" not in message:
+                self.waiting.pop(message["id"]).set_result(message)
 
     def write(self, **message: Any) -> None:
         assert self.process.stdin
@@ -62,10 +76,10 @@ class Client:
         self.process.stdin.flush()
 
     def request(self, method: str, **params: Any) -> Any:
-        assert self.process.stdout
         self.sent += 1
+        reply = self.waiting[self.sent] = Future()
         self.write(id=self.sent, method=method, params=params)
-        return next(reply for reply in map(json.loads, self.process.stdout) if reply.get("id") == self.sent)["result"]
+        return reply.result(timeout=300)["result"]
 
     def call(self, tool: str, expected: str, **arguments: Any) -> None:
         result = self.request("tools/call", name=tool, arguments=arguments)
@@ -103,6 +117,8 @@ def place(sandbox: str = "native", servers: int = 1, tools_each: int = 0) -> Ite
         config = Path(home, "servers.json")
         config.write_text(json.dumps({"mcpServers": entries}))
         inherited = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+        if sandbox == "native":
+            inherited["SANDBOOK_PYTHON"] = sys.executable  # The peers' own.
         yield {**inherited, "HOME": home, "SANDBOOK_CONFIG": str(config), "SANDBOOK_SANDBOX": sandbox}
 
 

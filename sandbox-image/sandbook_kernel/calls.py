@@ -47,6 +47,7 @@ class CallSites:
 call_sites: dict[str, CallSites] = {}
 unawaited: dict[int, PendingCall] = {}
 _NO_SITES = CallSites()
+_parse = json.JSONDecoder().raw_decode
 _pending_made = False
 
 
@@ -82,7 +83,7 @@ def _decode(answer: link.Answer, error: type[Exception]) -> Any:
     payload = answer.wait()
     if answer.failed:
         raise error(payload.decode())
-    plain = json.loads(payload)
+    plain = _parse(payload.decode())[0]
     if "noted" in plain:
         note, plain = plain["noted"]
         os.write(2, f"[{note}]\n".encode())
@@ -112,7 +113,7 @@ class PendingCall:
         if self._value is UNSET:
             unawaited.pop(id(self), None)
             self._value = _decode(self._answer, MCPError)
-            self._answer.payload = b""
+            self._answer.parts.clear()
         return self._value
 
     def __await__(self) -> Generator[Any, None, Any]:

@@ -30,15 +30,22 @@ class Answer:
         self._latch.acquire()
         self._callbacks: list[Callable[[], None]] = []
         self.failed = False
-        self.payload: bytes | None = None
+        self.payload: bytearray | None = None
+        self.parts = bytearray()
 
-    def wait(self) -> bytes:
+    def wait(self) -> bytearray:
         while self.payload is None:
             if self._link is not _current:
+                self.parts.clear()
                 self.settle(True, b"the call was lost: it was made before a fork or a rollback")
             with self._latch:
                 pass
         return self.payload
+
+    def comes_within(self, seconds: float) -> bool:
+        if self._latch.acquire(timeout=seconds):
+            self._latch.release()
+        return self.payload is not None
 
     def on_arrival(self, callback: Callable[[], None]) -> None:
         """The callback runs on any thread, and may run twice."""
@@ -46,8 +53,9 @@ class Answer:
         if self.payload is not None or self._link is not _current:
             callback()
 
-    def settle(self, failed: bool, payload: bytes) -> None:
-        self.failed, self.payload = failed, payload
+    def settle(self, failed: bool, rest: bytes) -> None:
+        self.parts += rest
+        self.failed, self.payload = failed, self.parts
         self._latch.release()
         while self._callbacks:
             self._callbacks.pop()()
@@ -102,6 +110,8 @@ class Link:
                 for kind, number, payload in decoder.feed(data):
                     if kind in (wire.REPLY, wire.FAILURE):
                         self._waiting.pop(number).settle(kind == wire.FAILURE, payload)
+                    elif kind == wire.PART:
+                        self._waiting[number].parts += payload
                     elif handler:
                         handler(kind, number, payload)
                     del payload

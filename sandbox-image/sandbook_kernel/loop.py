@@ -14,11 +14,23 @@ from . import calls
 from .link import Answer
 
 USE_AWAIT = "asyncio.run() cannot be used in a cell with a top-level await, or in a coroutine: use `await ...` instead"
+# A quick call takes less time than going round the loop does.
+QUICK_ANSWER = 0.005
+
+
+def _has_nothing_else_to_do(loop: asyncio.AbstractEventLoop) -> bool:
+    """No callback, no timer, no order to stop, and no descriptor but the one that wakes it."""
+    if not isinstance(loop, asyncio.SelectorEventLoop):
+        return False
+    state = vars(loop)
+    return not (state["_ready"] or state["_scheduled"] or state["_stopping"]) and len(state["_selector"].get_map()) == 1
 
 
 def arrival(answer: Answer) -> Generator[Any, None, None]:
     """Suspends the current task until the answer comes. Cancelling the task cancels the call."""
     loop = asyncio.get_running_loop()
+    if _has_nothing_else_to_do(loop) and answer.comes_within(QUICK_ANSWER):
+        return
     future = loop.create_future()
 
     def resolve() -> None:

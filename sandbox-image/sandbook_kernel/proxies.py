@@ -58,7 +58,8 @@ class Server:
     def __getattr__(self, name: str) -> Tool:
         if name.startswith(("__", "_repr_", "_ipython_", "_asyncio_")):
             raise AttributeError(name)
-        return Tool(self.__name__, name)
+        tool = vars(self)[name] = Tool(self.__name__, name)
+        return tool
 
     def __getitem__(self, name: str) -> Tool:
         if not isinstance(name, str):

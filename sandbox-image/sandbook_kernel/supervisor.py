@@ -22,7 +22,7 @@ from .lineage import Lineage
 READ_SIZE = 1 << 18
 PIPE_SIZE = 1 << 20
 F_SETPIPE_SZ = 1031
-# After forwarding output, let more gather, so that a printing loop makes few frames.
+# Output gathers for this long, so that a printing loop makes few frames and a quick cell only one.
 OUTPUT_PAUSE = 0.002
 INTERRUPT_INTERVAL = 0.7
 INTERRUPTS_BEFORE_KILL = 3
@@ -42,7 +42,6 @@ class Supervisor:
         self.host_in, self.host_out = os.dup(0), os.dup(1)
         self.host_decoder = wire.Decoder()
         self.output, output_writer = os.pipe()
-        os.set_blocking(self.output, False)
         for pipe in (self.output, self.host_in, self.host_out):
             _enlarge(pipe)
 
@@ -57,7 +56,8 @@ class Supervisor:
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
         _signal.set_wakeup_fd(notifier, warn_on_full_buffer=False)
 
-        self.poller = select.poll()
+        self.poller, self.output_poller = select.poll(), select.poll()
+        self.output_poller.register(self.output, select.POLLIN)
         for fd in (self.host_in, self.output, self.child_exits, self.listener.fileno()):
             self.poller.register(fd, select.POLLIN)
         self.channels: dict[int, Channel] = {}
@@ -105,18 +105,18 @@ class Supervisor:
                 elif fd == self.host_in:
                     self.read_host()
                 elif fd == self.output:
-                    self.forward_output()
-                    self.poller.modify(self.output, 0)
-                    self.output_resumes = time.monotonic() + OUTPUT_PAUSE
+                    self.tell_host(self.take_output())
+                    self.pause_output()
                 elif fd == self.child_exits:
                     self.reap()
                 elif fd == self.listener.fileno():
                     self.accept()
-            self.run_timers()
+            if self.output_resumes or self.next_interrupt:
+                self.run_timers()
 
     def milliseconds_to_wait(self) -> float | None:
-        due = [moment for moment in (self.output_resumes, self.next_interrupt) if moment]
-        return max(0, min(due) - time.monotonic()) * 1000 if due else None
+        due = self.output_resumes or self.next_interrupt
+        return due and max(0, min(due, self.next_interrupt or due) - time.monotonic()) * 1000
 
     def run_timers(self) -> None:
         now = time.monotonic()
@@ -130,23 +130,27 @@ class Supervisor:
             if forced or self.worker:
                 self.lineage.signal_worker(_signal.SIGKILL if forced else _signal.SIGINT)
 
-    def tell_host(self, kind: int, number: int = 0, payload: bytes = b"") -> None:
-        data = memoryview(wire.frame(kind, number, payload))
-        while data:
-            data = data[os.write(self.host_out, data) :]
+    def tell_host(self, frames: bytes) -> None:
+        written = os.write(self.host_out, frames) if frames else 0
+        while written < len(frames):
+            written += os.write(self.host_out, memoryview(frames)[written:])
 
-    def forward_output(self) -> None:
-        try:
-            self.tell_host(wire.OUTPUT, self.cell, os.read(self.output, PIPE_SIZE))
-        except BlockingIOError:
-            return
+    def take_output(self) -> bytes:
+        """A frame with what has been printed, if anything has."""
+        if not self.output_poller.poll(0):
+            return b""
+        return wire.frame(wire.OUTPUT, self.cell, os.read(self.output, PIPE_SIZE))
+
+    def pause_output(self) -> None:
+        self.poller.modify(self.output, 0)
+        self.output_resumes = time.monotonic() + OUTPUT_PAUSE
 
     def read_host(self) -> None:
         data = os.read(self.host_in, READ_SIZE)
         if not data:
             os._exit(0)
         for kind, number, payload in self.host_decoder.feed(data):
-            if kind in (wire.REPLY, wire.FAILURE):
+            if kind in (wire.PART, wire.REPLY, wire.FAILURE):
                 for channel in self.channels.values():
                     if channel.number == number >> 32:
                         self.send(channel, wire.frame(kind, number & 0xFFFFFFFF, payload))
@@ -155,7 +159,8 @@ class Supervisor:
                     self.next_interrupt = time.monotonic()
             else:
                 if kind == wire.RUN:
-                    self.forward_output()
+                    self.tell_host(self.take_output())
+                    self.pause_output()
                     self.cell, self.running = number, True
                 self.held.append((kind, number, payload))
                 self.release_held()
@@ -178,7 +183,7 @@ class Supervisor:
         restored = self.lineage.undo()
         if restored is not None:
             self.worker = None
-        self.tell_host(wire.UNDONE, 0, json.dumps(restored).encode())
+        self.tell_host(wire.frame(wire.UNDONE, 0, json.dumps(restored).encode()))
 
     def accept(self) -> None:
         fd = self.listener._accept()[0]  # type: ignore[attr-defined]
@@ -188,6 +193,7 @@ class Supervisor:
         self.poller.register(fd, select.POLLIN)
 
     def send(self, channel: Channel, message: bytes) -> None:
+        was_blocked = bool(channel.unsent)
         channel.unsent += message
         try:
             del channel.unsent[: os.write(channel.fd, channel.unsent)]
@@ -195,7 +201,8 @@ class Supervisor:
             pass
         except OSError:
             channel.unsent.clear()
-        self.poller.modify(channel.fd, select.POLLIN | (select.POLLOUT if channel.unsent else 0))
+        if was_blocked or channel.unsent:
+            self.poller.modify(channel.fd, select.POLLIN | (select.POLLOUT if channel.unsent else 0))
 
     def read_channel(self, channel: Channel) -> bool:
         """Handles one read's worth of frames. False when there was nothing to read."""
@@ -218,26 +225,26 @@ class Supervisor:
 
     def handle(self, channel: Channel, kind: int, number: int, payload: bytes) -> None:
         if kind in (wire.REQUEST, wire.CANCEL):
-            self.forward_output()
-            self.tell_host(kind, channel.number << 32 | number & 0xFFFFFFFF, payload)
+            self.tell_host(self.take_output() + wire.frame(kind, channel.number << 32 | number & 0xFFFFFFFF, payload))
         elif kind == wire.READY and number == self.lineage.worker:
             self.worker = channel
             self.lineage.worker_is_ready()
-            self.tell_host(kind, 0, payload)
+            self.tell_host(wire.frame(kind, 0, payload))
             self.send(channel, self.setup)
             self.release_held()
         elif channel is not self.worker:
             return
         elif kind == wire.DONE:
-            self.forward_output()
-            self.tell_host(kind, number, payload)
+            self.tell_host(self.take_output() + wire.frame(kind, number, payload))
             self.lineage.cell_finished(number)
             self.end_cell()
         elif kind == wire.CHECKPOINT:
             self.lineage.add_checkpoint(number)
+            if not self.running:
+                self.send(channel, wire.frame(wire.REHEARSE))
             self.release_held()
         elif kind == wire.INSPECTED:
-            self.tell_host(kind, number, payload)
+            self.tell_host(wire.frame(kind, number, payload))
 
     def end_cell(self) -> None:
         self.running, self.interrupts, self.next_interrupt = False, 0, None
@@ -261,13 +268,13 @@ class Supervisor:
         while self.worker and self.read_channel(self.worker):
             pass
         self.worker = None
-        self.forward_output()
+        self.tell_host(self.take_output())
         report = {
             "status": os.waitstatus_to_exitcode(status),
             "forced": self.interrupts > INTERRUPTS_BEFORE_KILL,
             "restored": self.lineage.recover(),
         }
-        self.tell_host(wire.DIED, self.cell if self.running else 0, json.dumps(report).encode())
+        self.tell_host(wire.frame(wire.DIED, self.cell if self.running else 0, json.dumps(report).encode()))
         self.end_cell()
 
 

@@ -10,10 +10,12 @@ MAX_PAYLOAD = 96 << 20
 
 # From the host.
 SETUP, RUN, INTERRUPT, UNDO, REPLY, FAILURE, INSPECT = 1, 2, 3, 4, 5, 6, 7
+# The start of a long answer. Its REPLY has the rest.
+PART = 8
 # To the host.
 READY, OUTPUT, REQUEST, CANCEL, DONE, DIED, UNDONE, INSPECTED = 20, 21, 22, 23, 24, 25, 26, 27
-# From the worker to the supervisor.
-CHECKPOINT = 40
+# From the worker to the supervisor, and back.
+CHECKPOINT, REHEARSE = 40, 41
 
 
 def frame(kind: int, number: int = 0, payload: bytes = b"") -> bytes:
@@ -28,6 +30,10 @@ class Decoder:
 
     def feed(self, data: bytes) -> "list[tuple[int, int, bytes]]":
         buffer, frames = self._buffer, []
+        if not buffer and len(data) >= HEADER.size:
+            size, kind, number = HEADER.unpack_from(data)
+            if len(data) == HEADER.size + size:  # One whole frame, as is usual.
+                return [(kind, number, data[HEADER.size :])]
         buffer += data
         while len(buffer) >= HEADER.size:
             size, kind, number = HEADER.unpack_from(buffer)

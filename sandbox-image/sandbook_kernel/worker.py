@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 THREAD_STACK = 2 << 20
 # Given up when memory runs out, so that the error can be reported and a cell can free something.
 MEMORY_RESERVE = 8 << 20
+REHEARSAL = "value = [1 + 1]\nwrite(f'{value}'[:0])"
 
 
 class Worker:
@@ -42,6 +43,8 @@ class Worker:
         self.reserve = b""
         # The link's reader is a thread that a script would not have.
         warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+        # An interrupt can come before the loop has taken up the cell.
+        warnings.filterwarnings("ignore", r"coroutine '(<module>|SessionLoop\..*)' was never awaited", RuntimeWarning)
         hooks.after_import("asyncio", self.adopt_asyncio)
         api.install()
         self.connect()
@@ -79,10 +82,26 @@ class Worker:
                 from .inspection import answer
 
                 self.report(wire.INSPECTED, number, answer(json.loads(payload), vars(self.main)))
+            elif kind == wire.REHEARSE:
+                self.rehearse()
             elif kind == wire.RUN:
                 self.report(wire.DONE, number, self.run(number, payload.decode()))
                 while checkpoint.take(self.streams.output_fd):
                     self.take_over()
+
+    def rehearse(self) -> None:
+        """After a fork, each first write to a page copies it. This makes the usual ones before the next cell."""
+        try:
+            self.prepare()
+            cells.Cell(0, REHEARSAL).start({"write": sys.stdout.write})
+            json.dumps({"shown": []}, ensure_ascii=False)
+        except BaseException:
+            return  # A cell has broken something that the next one may not need.
+
+    def prepare(self) -> None:
+        _signal.signal(_signal.SIGINT, self.on_interrupt)
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, (_signal.SIGINT,))
+        self.streams.restore()
 
     def report(self, kind: int, number: int, message: object) -> None:
         self.link.send(kind, number, json.dumps(message, ensure_ascii=False).encode(errors="replace"))
@@ -107,9 +126,7 @@ class Worker:
             raise KeyboardInterrupt
 
     def run(self, number: int, source: str) -> dict[str, Any]:
-        _signal.signal(_signal.SIGINT, self.on_interrupt)
-        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, (_signal.SIGINT,))
-        self.streams.restore()
+        self.prepare()
         errors: list[BaseException] = []
         shown: list[dict[str, Any]] = []
         try:

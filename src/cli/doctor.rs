@@ -7,7 +7,7 @@ use super::output::{ProgressLine, say};
 use crate::config::{SandboxKind, Settings};
 use crate::kernel::Kernel;
 use crate::sandbox::{Backends, Engine};
-use crate::upstream::Upstream;
+use crate::upstream::{Named, Upstream};
 use crate::{files, text};
 
 const SERVERS_AT_ONCE: usize = 8;
@@ -76,16 +76,14 @@ async fn check_servers(upstream: &Upstream, findings: &mut Findings) {
     if report.servers.is_empty() {
         say("note  servers: none were found, so cells have no tools to call");
     }
-    let start = async |named: crate::upstream::Named| {
-        let catalogue = named.server.live_catalogue().await;
-        named.server.disconnect();
-        (
-            format!("server {}", named.server.spec.name),
-            catalogue.map(|catalogue| text::counted(catalogue.tools.len(), "tool")),
-        )
-    };
-    let mut outcomes = futures::stream::iter(upstream.servers()).map(start).buffer_unordered(SERVERS_AT_ONCE);
+    let mut outcomes = futures::stream::iter(upstream.servers()).map(try_server).buffer_unordered(SERVERS_AT_ONCE);
     while let Some((subject, outcome)) = outcomes.next().await {
         findings.check(&subject, outcome);
     }
+}
+
+async fn try_server(Named { server, .. }: Named) -> (String, Result<String>) {
+    let catalogue = server.live_catalogue().await;
+    server.disconnect();
+    (format!("server {}", server.spec.name), catalogue.map(|catalogue| text::counted(catalogue.tools.len(), "tool")))
 }

@@ -129,12 +129,14 @@ pub fn main() -> ExitCode {
 fn run_as_helper() -> Option<ExitCode> {
     let arguments: Vec<_> =
         std::env::args_os().skip(1).take(2).map(|argument| argument.to_string_lossy().into_owned()).collect();
-    let success = |()| ExitCode::SUCCESS;
     Some(match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         #[cfg(target_os = "linux")]
         [crate::sandbox::native::launcher::COMMAND, order] => crate::sandbox::native::launcher::main(order),
-        [janitor::COMMAND] => success(janitor::main()),
-        [demo::SERVER_COMMAND, name] => block_on(false, async { demo::serve(name).await.map(success) }),
+        [janitor::COMMAND] => {
+            janitor::main();
+            ExitCode::SUCCESS
+        }
+        [demo::SERVER_COMMAND, name] => block_on(false, async { demo::serve(name).await.map(|()| ExitCode::SUCCESS) }),
         _ => return None,
     })
 }

@@ -1,9 +1,11 @@
 //! Python in a sandbox: starting it, and the messages both ways.
 
 mod message;
+mod outbox;
 mod wire;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -12,9 +14,8 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use include_dir::{Dir, include_dir};
 pub use message::{Death, Display, Done, MemoryRequest, Message, Name, Request, ToolCall};
+use outbox::Outbox;
 use serde::Serialize;
-use tokio::io::AsyncWriteExt;
-use tokio::sync::mpsc;
 
 use crate::sandbox::{Backend, Chunk, Room, Sandbox};
 
@@ -36,7 +37,7 @@ pub struct Kernel {
     pub label: String,
     pub python_version: String,
     sandbox: Box<dyn Sandbox>,
-    outgoing: mpsc::UnboundedSender<Bytes>,
+    outbox: Outbox,
     output: BoxStream<'static, std::io::Result<Chunk>>,
     buffer: BytesMut,
     last_words: Vec<u8>,
@@ -46,21 +47,13 @@ impl Kernel {
     pub async fn start(backend: &dyn Backend) -> Result<Self> {
         let command = [&backend.python()?, "-u", "-c", BOOT].map(str::to_owned).to_vec();
         let (sandbox, process) = backend.start(command, Room::default()).await?;
-        let (outgoing, mut frames) = mpsc::unbounded_channel::<Bytes>();
-        let mut input = process.input;
-        tokio::spawn(async move {
-            while let Some(frame) = frames.recv().await {
-                input.write_all(&frame).await?;
-                input.flush().await?;
-            }
-            input.shutdown().await
-        });
-        let _ = outgoing.send(sources()?);
+        let mut outbox = Outbox::new(process.input);
+        outbox.send([sources()?]);
         let mut kernel = Self {
             label: backend.label(),
             python_version: String::new(),
             sandbox,
-            outgoing,
+            outbox,
             output: process.output,
             buffer: BytesMut::new(),
             last_words: Vec::new(),
@@ -83,23 +76,28 @@ impl Kernel {
     async fn greeting(&mut self) -> Result<()> {
         loop {
             match self.next().await? {
-                Message::Ready(version) => {
+                Some(Message::Ready(version)) => {
                     self.python_version = version;
                     return Ok(());
                 }
-                Message::Output { bytes, .. } => self.keep_last_words(&bytes),
+                Some(Message::Output { bytes, .. }) => self.keep_last_words(&bytes),
                 _ => {}
             }
         }
     }
 
-    /// An error means that the kernel is gone, and says how. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Message> {
+    /// `None` when all that was sent has been written. An error means that the kernel is gone, and says how.
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Message>> {
         loop {
             if let Some(frame) = wire::decode(&mut self.buffer)? {
-                return Message::parse(frame);
+                return Message::parse(frame).map(Some);
             }
-            match self.output.next().await.transpose().context("the connection to it broke")? {
+            let chunk = tokio::select! {
+                () = self.outbox.drain(), if self.outbox.is_busy => return Ok(None),
+                chunk = self.output.next() => chunk,
+            };
+            match chunk.transpose().context("the connection to it broke")? {
                 Some(Chunk::Stdout(bytes)) => self.buffer.extend_from_slice(&bytes),
                 Some(Chunk::Stderr(bytes)) => self.keep_last_words(&bytes),
                 None if self.last_words.is_empty() => bail!("it ended"),
@@ -108,47 +106,50 @@ impl Kernel {
         }
     }
 
+    pub fn is_writing(&self) -> bool {
+        self.outbox.is_busy
+    }
+
     fn keep_last_words(&mut self, bytes: &[u8]) {
         self.last_words.extend_from_slice(bytes);
         self.last_words.drain(..self.last_words.len().saturating_sub(MAX_LAST_WORDS));
     }
 
-    pub fn set_up(&self, setup: &Setup) {
+    pub fn set_up(&mut self, setup: &Setup) {
         self.send(wire::SETUP, 0, &serde_json::to_vec(setup).unwrap_or_default());
     }
 
-    pub fn run(&self, number: u64, code: &str) {
+    pub fn run(&mut self, number: u64, code: &str) {
         self.send(wire::RUN, number, code.as_bytes());
     }
 
-    pub fn interrupt(&self, number: u64) {
+    pub fn interrupt(&mut self, number: u64) {
         self.send(wire::INTERRUPT, number, &[]);
     }
 
-    pub fn undo(&self) {
+    pub fn undo(&mut self) {
         self.send(wire::UNDO, 0, &[]);
     }
 
     /// Asks for the names after `path.` that start with `prefix`, or without one, for the variables.
-    pub fn inspect(&self, id: u64, path: &[String], prefix: Option<&str>) {
+    pub fn inspect(&mut self, id: u64, path: &[String], prefix: Option<&str>) {
         self.send(wire::INSPECT, id, serde_json::json!({"path": path, "prefix": prefix}).to_string().as_bytes());
     }
 
     /// Answers a request with a value's JSON, or with the message of the error to raise.
-    pub fn answer(&self, id: u64, answer: Result<&str, &str>) {
+    pub fn answer(&mut self, id: u64, answer: Result<Arc<str>, &str>) {
         match answer {
-            Ok(json) => self.send(wire::REPLY, id, json.as_bytes()),
+            Ok(json) => self.outbox.send(wire::encode_reply(id, Bytes::from_owner(Arc::<[u8]>::from(json)))),
             Err(message) => self.send(wire::FAILURE, id, message.as_bytes()),
         }
     }
 
-    /// A failure to write shows up as the end of the output.
-    fn send(&self, kind: u8, id: u64, payload: &[u8]) {
-        let _ = self.outgoing.send(wire::encode(kind, id, payload));
+    fn send(&mut self, kind: u8, id: u64, payload: &[u8]) {
+        self.outbox.send([wire::encode(kind, id, payload)]);
     }
 
     pub async fn stop(self) {
-        drop((self.outgoing, self.output));
+        drop((self.outbox, self.output));
         self.sandbox.stop().await;
     }
 }

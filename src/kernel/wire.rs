@@ -1,18 +1,20 @@
 //! Frames to and from the kernel: payload length, kind, id, payload. `wire.py` is the other end.
 
 use anyhow::{Result, ensure};
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 
 const HEADER: usize = 13;
 const MAX_PAYLOAD: usize = 96 << 20;
+const PART_SIZE: usize = 60 << 10;
 
 pub const SETUP: u8 = 1;
 pub const RUN: u8 = 2;
 pub const INTERRUPT: u8 = 3;
 pub const UNDO: u8 = 4;
-pub const REPLY: u8 = 5;
+const REPLY: u8 = 5;
 pub const FAILURE: u8 = 6;
 pub const INSPECT: u8 = 7;
+const PART: u8 = 8;
 
 pub const READY: u8 = 20;
 pub const OUTPUT: u8 = 21;
@@ -30,13 +32,22 @@ pub struct Frame {
     pub payload: Bytes,
 }
 
+fn header(kind: u8, id: u64, length: usize) -> Vec<u8> {
+    [&(length as u32).to_be_bytes()[..], &[kind], &id.to_be_bytes()].concat()
+}
+
 pub fn encode(kind: u8, id: u64, payload: &[u8]) -> Bytes {
-    let mut frame = BytesMut::with_capacity(HEADER + payload.len());
-    frame.put_u32(payload.len() as u32);
-    frame.put_u8(kind);
-    frame.put_u64(id);
-    frame.put_slice(payload);
-    frame.freeze()
+    [&header(kind, id, payload.len()), payload].concat().into()
+}
+
+/// A long reply goes in parts, so that the supervisor passes it on as it comes and never holds it whole.
+pub fn encode_reply(id: u64, mut payload: Bytes) -> Vec<Bytes> {
+    let mut pieces = Vec::new();
+    while payload.len() > PART_SIZE {
+        pieces.extend([header(PART, id, PART_SIZE).into(), payload.split_to(PART_SIZE)]);
+    }
+    pieces.push(encode(REPLY, id, &payload));
+    pieces
 }
 
 /// Takes the first frame off `buffer`, if it is all there.
@@ -86,6 +97,17 @@ mod tests {
                 size
             });
             prop_assert_eq!(taken + buffer.len(), stream.len());
+        }
+    }
+
+    #[test]
+    fn the_parts_of_a_reply_add_up() {
+        for size in [0, PART_SIZE, PART_SIZE + 1, 3 * PART_SIZE] {
+            let payload: Vec<u8> = (0..size).map(|place| (place % 251) as u8).collect();
+            let mut buffer = BytesMut::from(&encode_reply(9, payload.clone().into()).concat()[..]);
+            let frames: Vec<_> = std::iter::from_fn(|| decode(&mut buffer).unwrap()).collect();
+            assert_eq!(frames.iter().position(|frame| frame.kind != PART), Some(frames.len() - 1));
+            assert_eq!(frames.into_iter().flat_map(|frame| frame.payload).collect::<Vec<_>>(), payload);
         }
     }
 

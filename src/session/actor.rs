@@ -1,12 +1,14 @@
 //! The session's loop. Its other halves are in `cells`, `requests` and `questions`.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
-use futures::stream::{self, BoxStream, FuturesUnordered, SelectAll};
-use futures::{FutureExt, StreamExt};
+use futures::stream::{self, BoxStream, FuturesUnordered};
+use futures::{FutureExt, Stream, StreamExt};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -33,9 +35,19 @@ pub enum KernelState {
     Up(Box<Kernel>),
 }
 
+enum News {
+    End,
+    Arrival(Arrival),
+    Op(PeerId, Op),
+    Left(PeerId),
+    Elicitation(Elicitation),
+    Servers,
+    Sandbox,
+}
+
 enum KernelNews {
     Started(Result<Kernel>),
-    Said(Result<Message>),
+    Said(Result<Option<Message>>),
 }
 
 pub struct Actor {
@@ -66,7 +78,6 @@ pub struct Actor {
     pub sandbox_status: watch::Sender<SandboxStatus>,
     /// Sandboxes that are being removed.
     pub chores: TaskTracker,
-    elicitations: mpsc::UnboundedReceiver<Elicitation>,
     peers_met: PeerId,
     status: watch::Sender<Status>,
     stopping: CancellationToken,
@@ -78,17 +89,17 @@ impl Actor {
         record: Option<Record>,
         status: watch::Sender<Status>,
         stopping: CancellationToken,
+        asker: Asker,
     ) -> Self {
         let workspace = resources.settings.workspace_state();
         let session = stored::folder(&workspace).join(stored::new_id());
         let journal = record.is_none().then(|| Journal::new(&session, &resources.settings.paths.workspace));
-        let (asker, elicitations) = mpsc::unbounded_channel();
         Self {
             policy: Arc::new(Policy::new(Rules::of(&resources.settings))),
             resources,
             store: Store { workspace, session },
             record,
-            audience: Audience { peers: BTreeMap::new(), journal, journal_error: None },
+            audience: Audience { peers: BTreeMap::new(), journal, journal_error: None, deferred: None },
             kernel: KernelState::Down,
             setup: None,
             setup_is_recorded: false,
@@ -106,53 +117,65 @@ impl Actor {
             asker,
             sandbox_status: watch::Sender::default(),
             chores: TaskTracker::new(),
-            elicitations,
             peers_met: 0,
             status,
             stopping,
         }
     }
 
-    pub async fn run(mut self, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
+    pub async fn run(
+        mut self,
+        arrivals: mpsc::UnboundedReceiver<Arrival>,
+        elicitations: mpsc::UnboundedReceiver<Elicitation>,
+    ) {
         self.start_kernel();
         if self.record.is_none() {
             let workspace = self.store.workspace.clone();
             tokio::task::spawn_blocking(move || stored::prune(&workspace));
         }
-        let mut ops = SelectAll::new();
-        let (mut servers, mut sandbox) = (self.resources.upstream.changes(), self.sandbox_status.subscribe());
-        let stopping = self.stopping.clone();
+        // In one set, these are polled only when they wake, and cost the calls nothing.
+        let mut news = stream::select_all([
+            self.stopping.clone().cancelled_owned().map(|()| News::End).into_stream().boxed(),
+            received(arrivals, News::Arrival).chain(stream::iter([News::End])).boxed(),
+            received(elicitations, News::Elicitation).boxed(),
+            changes(self.resources.upstream.changes(), || News::Servers).boxed(),
+            changes(self.sandbox_status.subscribe(), || News::Sandbox).boxed(),
+        ]);
+        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         loop {
             let due = self.recent.back().and_then(Run::next_deadline);
+            due.filter(|&due| due != timer.deadline()).into_iter().for_each(|due| timer.as_mut().reset(due));
             tokio::select! {
-                () = stopping.cancelled() => break,
-                arrival = arrivals.recv() => match arrival {
-                    Some(arrival) => ops.push(self.welcome(arrival)),
-                    None => break,
-                },
-                Some((peer, op)) = ops.next() => match op {
-                    Some(op) => self.obey(peer, op),
-                    None => self.part_with(peer),
+                Some(item) = news.next() => match item {
+                    News::End => break,
+                    News::Arrival(arrival) => news.push(self.welcome(arrival)),
+                    News::Op(peer, op) => self.obey(peer, op),
+                    News::Left(peer) => self.part_with(peer),
+                    News::Elicitation(elicitation) => self.ask_form(elicitation),
+                    News::Servers if self.audience.screens() > 0 => {
+                        self.audience.tell_screens(&Notice::Servers(self.resources.upstream.report()));
+                    }
+                    News::Servers | News::Sandbox => {}
                 },
                 news = next_from(&mut self.kernel) => match news {
                     KernelNews::Started(kernel) => self.kernel_started(kernel),
-                    KernelNews::Said(Ok(message)) => self.hear(message).await,
+                    KernelNews::Said(Ok(Some(message))) => self.hear(message).await,
+                    KernelNews::Said(Ok(None)) => {}
                     KernelNews::Said(Err(error)) => self.lose_kernel(&format!("The sandbox stopped: {error:#}.")),
                 },
                 Some(step) = self.steps.next() => step.into_iter().for_each(|(id, step)| self.advance(id, step)),
-                Some(elicitation) = self.elicitations.recv() => self.ask_form(elicitation),
-                () = async { tokio::time::sleep_until(due.unwrap_or_else(tokio::time::Instant::now)).await }, if due.is_some() => self.tick(),
-                Ok(()) = servers.changed(), if self.audience.screens() > 0 => {
-                    self.audience.tell_screens(&Notice::Servers(self.resources.upstream.report()));
-                }
-                Ok(()) = sandbox.changed() => {}
+                () = &mut timer, if due.is_some() => self.tick(),
             }
             self.review_questions();
             self.start_next();
+            if !matches!(&self.kernel, KernelState::Up(kernel) if kernel.is_writing()) {
+                self.audience.catch_up();
+            }
             self.publish_status();
         }
         self.drop_waiting(|_| true, "The session ended before this cell ran.");
         self.lose_kernel("The session ended.");
+        self.audience.catch_up();
         self.chores.close();
         self.chores.wait().await;
     }
@@ -170,7 +193,7 @@ impl Actor {
         }));
     }
 
-    fn welcome(&mut self, Arrival { hello, mut ops, notices }: Arrival) -> BoxStream<'static, (PeerId, Option<Op>)> {
+    fn welcome(&mut self, Arrival { hello, ops, notices }: Arrival) -> BoxStream<'static, News> {
         self.peers_met = self.peers_met.wrapping_add(1);
         let id = self.peers_met;
         self.audience.peers.insert(
@@ -194,11 +217,7 @@ impl Actor {
             let questions: Vec<_> = self.questions.values().map(|open| Notice::Asked(open.question.clone())).collect();
             history.into_iter().chain(state).chain(questions).for_each(|notice| self.audience.tell(id, notice));
         }
-        stream::poll_fn(move |context| ops.poll_recv(context))
-            .map(Some)
-            .chain(stream::iter([None]))
-            .map(move |op| (id, op))
-            .boxed()
+        received(ops, move |op| News::Op(id, op)).chain(stream::iter([News::Left(id)])).boxed()
     }
 
     fn part_with(&mut self, peer: PeerId) {
@@ -236,7 +255,7 @@ impl Actor {
             }
             Op::Decide { question, decision } => self.decide(question, decision),
             Op::Fill { question, content } => self.fill(question, content),
-            Op::Inspect { id, path, prefix } => match &self.kernel {
+            Op::Inspect { id, path, prefix } => match &mut self.kernel {
                 KernelState::Up(kernel) => {
                     kernel.inspect(u64::from(peer) << 32 | u64::from(id), &path, prefix.as_deref())
                 }
@@ -275,6 +294,14 @@ impl Actor {
 
 pub fn tidy_name(name: &str) -> String {
     text::shorten(&text::one_line(&text::printable(name)), 40)
+}
+
+fn received<T>(mut channel: mpsc::UnboundedReceiver<T>, news: impl Fn(T) -> News) -> impl Stream<Item = News> {
+    stream::poll_fn(move |context| channel.poll_recv(context)).map(news)
+}
+
+fn changes<T>(watched: watch::Receiver<T>, news: fn() -> News) -> impl Stream<Item = News> {
+    stream::unfold(watched, move |mut watched| async move { watched.changed().await.ok().map(|()| (news(), watched)) })
 }
 
 async fn next_from(state: &mut KernelState) -> KernelNews {

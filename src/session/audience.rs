@@ -26,6 +26,7 @@ pub struct Audience {
     /// A replay has none, and its one peer hears every event whole instead.
     pub journal: Option<Journal>,
     pub journal_error: Option<String>,
+    pub deferred: Option<Event>,
 }
 
 impl Audience {
@@ -57,7 +58,18 @@ impl Audience {
         self.emit_from(None, event);
     }
 
+    /// Keeps an event until [`Self::catch_up`] or the next event, whichever is first.
+    pub fn emit_later(&mut self, event: Event) {
+        self.catch_up();
+        self.deferred = Some(event);
+    }
+
+    pub fn catch_up(&mut self) {
+        self.deferred.take().into_iter().for_each(|event| self.emit(event));
+    }
+
     pub fn emit_from(&mut self, origin: Option<PeerId>, event: Event) {
+        self.catch_up();
         let Some(journal) = &mut self.journal else {
             let notice = Notice::Event(event);
             return self.peers.retain(|_, peer| peer.notices.try_send(notice.clone()).is_ok());

@@ -113,7 +113,7 @@ impl Actor {
 
     /// Tells the kernel of the servers and saved tools, if they have changed.
     fn set_up(&mut self) {
-        let KernelState::Up(kernel) = &self.kernel else { return };
+        let KernelState::Up(kernel) = &mut self.kernel else { return };
         let mut setup = Setup { servers: self.resources.upstream.variables(), tools: Default::default() };
         setup.tools = match (&self.record, &self.setup) {
             (Some(record), _) => {
@@ -145,7 +145,7 @@ impl Actor {
         }
         self.resources.upstream.refresh();
         self.set_up();
-        let (Some(waiting), KernelState::Up(kernel)) = (self.queue.pop_front(), &self.kernel) else { return };
+        let (Some(waiting), KernelState::Up(kernel)) = (self.queue.pop_front(), &mut self.kernel) else { return };
         kernel.run(waiting.number, &waiting.source);
         if let Some(Setup { servers, tools }) = self.setup.as_ref().filter(|_| !self.setup_is_recorded).cloned() {
             self.setup_is_recorded = true;
@@ -316,7 +316,7 @@ impl Actor {
 
     pub fn interrupt(&mut self, stop: Stop) {
         if let (Some(run), KernelState::Up(kernel)) =
-            (self.recent.back_mut().filter(|run| !run.is_finished), &self.kernel)
+            (self.recent.back_mut().filter(|run| !run.is_finished), &mut self.kernel)
         {
             run.stop.get_or_insert((stop, Instant::now()));
             kernel.interrupt(run.number);
@@ -368,8 +368,9 @@ impl Actor {
     }
 
     pub fn undo(&mut self, peer: PeerId) {
-        match &self.kernel {
-            KernelState::Up(kernel) if self.running().is_none() => kernel.undo(),
+        let is_idle = self.running().is_none();
+        match &mut self.kernel {
+            KernelState::Up(kernel) if is_idle => kernel.undo(),
             KernelState::Up(_) => {
                 self.audience.tell(peer, Notice::Message("A cell is running. Interrupt it first.".into()))
             }

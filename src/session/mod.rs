@@ -72,7 +72,8 @@ impl Session {
         let (arrivals, arriving) = mpsc::unbounded_channel();
         let (publish, status) = watch::channel(Status::default());
         let stopping = CancellationToken::new();
-        tokio::spawn(Actor::new(resources, record, publish, stopping.clone()).run(arriving));
+        let (asker, elicitations) = mpsc::unbounded_channel();
+        tokio::spawn(Actor::new(resources, record, publish, stopping.clone(), asker).run(arriving, elicitations));
         Self { arrivals, status, stopping }
     }
 

@@ -48,6 +48,10 @@ impl Policy {
         }
     }
 
+    pub fn allows_all(&self) -> bool {
+        self.deny.is_empty() && self.ask.is_empty()
+    }
+
     /// The pattern that forbids a call with these spellings.
     pub fn denies(&self, spellings: &[String]) -> Option<&str> {
         first_match(&self.deny, spellings)

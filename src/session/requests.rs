@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::actor::{Actor, KernelState};
+use super::policy::Policy;
 use super::record::{lookup_key, spelling};
 use crate::kernel::{Request, ToolCall};
 use crate::notebook::{Answer, Call, CellId, Decision, Event, Lookup};
@@ -30,7 +31,7 @@ pub struct Flight {
 }
 
 pub enum Step {
-    Prepared(ToolCall, Result<Outgoing>),
+    Prepared(Box<ToolCall>, Result<Outgoing>),
     Called(Answer),
     LookedUp(Lookup),
 }
@@ -72,7 +73,8 @@ impl Actor {
 
     fn launch(&mut self, id: u64, work: impl Future<Output = Step> + Send + 'static) {
         if let Some(flight) = self.flights.get_mut(&id) {
-            let (work, abort) = abortable(work);
+            // Tokio resumes futures that ran out of budget in reverse, which would reorder the calls.
+            let (work, abort) = abortable(tokio::task::unconstrained(work));
             flight.abort = Some(abort);
             self.steps.push(work.map(move |step| Some((id, step.ok()?))).boxed());
         }
@@ -96,10 +98,15 @@ impl Actor {
             return self.end(id, answer);
         }
         let upstream = self.resources.upstream.clone();
-        self.launch(id, async move {
+        let mut preparing = Box::pin(async move {
             let prepared = upstream.prepare(&call, is_tool).await;
-            Step::Prepared(call, prepared)
+            Step::Prepared(call.into(), prepared)
         });
+        // It is ready at once if the server runs, but must not overtake a call that waited for the start.
+        match self.steps.is_empty().then(|| (&mut preparing).now_or_never()).flatten() {
+            Some(step) => self.advance(id, step),
+            None => self.launch(id, preparing),
+        }
     }
 
     fn look_up(&mut self, id: u64, request: Request) {
@@ -189,6 +196,9 @@ impl Actor {
     }
 
     fn judge(&mut self, id: u64, outgoing: Outgoing, arguments: &str) {
+        if self.policies().all(Policy::allows_all) {
+            return self.send(id, outgoing);
+        }
         let spellings = outgoing.spellings();
         let denial = self.policies().find_map(|policy| policy.denies(&spellings)).map(str::to_owned);
         if let Some(pattern) = denial {
@@ -229,15 +239,21 @@ impl Actor {
     }
 
     fn end(&mut self, id: u64, answer: Answer) {
-        if let KernelState::Up(kernel) = &self.kernel {
+        if let KernelState::Up(kernel) = &mut self.kernel {
             match &answer {
-                Answer::Value(json) => kernel.answer(id, Ok(json)),
+                Answer::Value(json) => kernel.answer(id, Ok(json.clone())),
                 Answer::Error(message) => kernel.answer(id, Err(message)),
                 Answer::Abridged { .. } => kernel.answer(id, Err("the record has only the start of this result")),
             }
         }
         if let Some(Flight { cell, call: Some((call, began)), .. }) = self.flights.remove(&id) {
-            self.audience.emit(Event::CallEnded { cell, call, micros: began.elapsed().as_micros() as u64, answer });
+            // The cell need not wait while a large result is recorded.
+            self.audience.emit_later(Event::CallEnded {
+                cell,
+                call,
+                micros: began.elapsed().as_micros() as u64,
+                answer,
+            });
         }
     }
 

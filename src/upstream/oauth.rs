@@ -84,7 +84,7 @@ impl Tokens {
             let _lock = tokio::task::spawn_blocking(move || files::lock(&lock_file)).await;
             let grant = this.load()?;
             if this.current().as_ref() == Some(&refused) && hopeless.as_ref() != Some(&refused) {
-                let refresh = async { Ok::<_, AuthError>(this.manager(grant).await?.refresh_token().await?) };
+                let refresh = async { this.manager(grant).await?.refresh_token().await };
                 if !matches!(tokio::time::timeout(REFRESH_TIMEOUT, refresh).await, Ok(Ok(_))) {
                     *hopeless = Some(refused.clone());
                 }

@@ -190,8 +190,10 @@ impl Server {
 
     /// The tools that the running server has now.
     pub async fn live_catalogue(self: &Arc<Self>) -> Result<Arc<Catalogue>> {
-        let connection = self.connect().await?;
+        let attempt = self.attempt(Duration::ZERO)?;
+        // The lock is fair, so calls that wait for the start keep their order.
         let _one_at_a_time = self.listing.lock().await;
+        let connection = attempt.outcome.await.map_err(|reason| anyhow!(reason))?;
         if self.log.tools_changed.load(Ordering::Relaxed) {
             // If this fails the old list serves, and a call will show what is wrong.
             let _ = tokio::time::timeout(SEARCH_PATIENCE, self.list_tools(&connection)).await;

@@ -169,3 +169,34 @@ fn catalogues_are_cached_and_follow_changes() {
 fn a_question_is_declined_when_there_is_no_screen() {
     World::new().with_mock().run("mcp_mock.ask()").has("decline");
 }
+
+#[test]
+fn a_search_without_hits_prints_nothing() {
+    assert_eq!(World::new().with_mock().run("print(await runtime.search_tool_docs('zebra'))"), "[]\n");
+}
+
+#[test]
+fn a_task_that_calls_without_end_starves_neither_timers_nor_cells() {
+    let world = World::new();
+    let mut agent = world.with_mock().agent(&["--max-calls", "100000000"]);
+    agent.ok("import asyncio\nasync def spin():\n    while True: await mcp_mock.counter()\ntask = asyncio.create_task(spin())");
+    for _ in 0..30 {
+        assert_eq!(agent.ok("task.done()"), "False");
+    }
+    agent.error("task.cancel()\nawait asyncio.wait_for(spin(), 0.05)").has("TimeoutError");
+}
+
+#[test]
+fn calls_that_are_not_awaited_reach_the_server_in_order() {
+    let world = World::new();
+    let code = "for n in range(300): mcp_mock.echo(number=n)\nawait mcp_mock.counter()";
+    // With one thread and with several; to a server that is starting and to one that runs.
+    let (mut agent, service) = (world.with_mock().agent(&[]), Service::start(&world, &[]));
+    for _ in 0..2 {
+        agent.ok(code);
+        service.ok("/mcp", code);
+    }
+    let log = world.read("mock.log");
+    let number = |line| serde_json::from_str::<Value>(line).unwrap()["params"]["arguments"]["number"].as_u64();
+    assert_eq!(log.lines().filter_map(number).collect::<Vec<_>>(), (0..1200).map(|n| n % 300).collect::<Vec<_>>());
+}

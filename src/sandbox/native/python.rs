@@ -32,14 +32,17 @@ impl Python {
     async fn ask(program: &Path) -> Result<Self> {
         let mut probe = tokio::process::Command::new(program);
         // Outside the workspace, whose files could steer a shim.
-        probe.args(["-I", "-c", PROBE]).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+        // `site` can take longer than all the rest, and would add only the virtual environment, found below.
+        probe.args(["-I", "-S", "-c", PROBE]).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
         let answer = tokio::time::timeout(PROBE_TIMEOUT, probe.output()).await.ok().context("it did not answer")??;
         let text = String::from_utf8_lossy(&answer.stdout);
         let [recent, executable, prefixes @ ..] = &text.split('\0').collect::<Vec<_>>()[..] else {
             bail!("it is not a working Python 3 ({})", String::from_utf8_lossy(&answer.stderr).trim());
         };
         ensure!(recent.ends_with("True"), "it is older than 3.9");
-        let mut prefixes: Vec<_> = prefixes.iter().map(PathBuf::from).collect();
+        let environment = Path::new(executable).ancestors().take(3).find(|folder| folder.join("pyvenv.cfg").exists());
+        let mut prefixes: Vec<_> =
+            environment.into_iter().chain(prefixes.iter().map(Path::new)).map(Path::to_owned).collect();
         prefixes.dedup();
         Ok(Self { executable: executable.into(), prefixes })
     }

@@ -91,7 +91,10 @@ async fn put(
         Ok(())
     };
     let mut path = Vec::new();
-    let take = |bytes: &[u8]| Ok(path.extend(bytes.iter().take(MAX_MESSAGE.saturating_sub(path.len()))));
+    let take = |bytes: &[u8]| {
+        path.extend(bytes.iter().take(MAX_MESSAGE.saturating_sub(path.len())));
+        Ok(())
+    };
     pipe(sandbox, WRITE, &[to, name, &size.to_string(), mode], feed, take)
         .await
         .with_context(|| format!("Cannot write {to}"))?;

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage, ServerNotification};
+use rmcp::model::{
+    ClientJsonRpcMessage, ContentBlock, JsonRpcMessage, ServerJsonRpcMessage, ServerNotification, ServerResult,
+};
 use rmcp::transport::Transport;
 use serde::Serialize;
 
@@ -57,6 +59,13 @@ impl Log {
     }
 }
 
+fn first_text(message: &mut ServerJsonRpcMessage) -> Option<&mut String> {
+    let JsonRpcMessage::Response(response) = message else { return None };
+    let ServerResult::CallToolResult(result) = &mut response.result else { return None };
+    let ContentBlock::Text(block) = result.content.first_mut()? else { return None };
+    Some(&mut block.text)
+}
+
 pub struct Logged<T>(pub T, pub Arc<Log>);
 
 impl<T: Transport<RoleClient>> Transport<RoleClient> for Logged<T> {
@@ -68,8 +77,12 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Logged<T> {
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.0.receive().await?;
+        let mut message = self.0.receive().await?;
+        // Writing JSON reads a whole string before the line can fill, so a long text waits aside meanwhile.
+        let start = |text: &str| text[..text.floor_char_boundary(KEPT_BYTES)].to_owned();
+        let whole = first_text(&mut message).map(|text| std::mem::replace(text, start(text)));
         self.1.note("← ", &message);
+        first_text(&mut message).zip(whole).into_iter().for_each(|(text, whole)| *text = whole);
         if let JsonRpcMessage::Notification(notice) = &message
             && let ServerNotification::ToolListChangedNotification(_) = notice.notification
         {

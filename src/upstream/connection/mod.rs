@@ -14,7 +14,9 @@ use anyhow::Result;
 pub use handler::{Asker, Elicitation, Handler};
 use http::{Http, HttpError, status_of};
 pub use log::Log;
-use rmcp::model::{ClientRequest, CustomRequest, ErrorCode, ProtocolVersion, SubscriptionFilter};
+use rmcp::model::{
+    ClientRequest, ContentBlock, CustomRequest, ErrorCode, ProtocolVersion, ServerResult, SubscriptionFilter,
+};
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, PeerRequestOptions, RequestHandle, RunningService,
     serve_client_with_lifecycle,
@@ -130,7 +132,7 @@ impl Connection {
         let handle = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
         let mut pending = Pending(Some(handle.map_err(|_| Failure::Unread("its connection had closed".into()))?));
         match pending.response().await {
-            Ok(result) => Ok(json!(result)),
+            Ok(result) => Ok(into_json(result)),
             Err(ServiceError::McpError(error)) => Err(answered(error)),
             Err(ServiceError::TransportSend(error)) => Err(of_transport(&*error.error)),
             Err(ServiceError::ResponseTooLarge { .. }) => Err(Failure::Broken(format!(
@@ -172,7 +174,7 @@ impl Connection {
 struct Pending(Option<RequestHandle<RoleClient>>);
 
 impl Pending {
-    async fn response(&mut self) -> Result<rmcp::model::ServerResult, ServiceError> {
+    async fn response(&mut self) -> Result<ServerResult, ServiceError> {
         let Some(handle) = &mut self.0 else { return Err(ServiceError::TransportClosed) };
         let response = (&mut handle.rx).await;
         self.0 = None;
@@ -236,6 +238,23 @@ impl Handshake<'_> {
         let second = if sse_first { streamable().await } else { legacy().await };
         second.map_err(|second| if matches!(second, Failure::Unauthorized { .. }) { second } else { first })
     }
+}
+
+/// A tool's result may be large, so its parts are moved instead of copied.
+fn into_json(mut result: ServerResult) -> Value {
+    let ServerResult::CallToolResult(parts) = &mut result else { return json!(result) };
+    let structured = parts.structured_content.take();
+    let take_text = |block: &mut ContentBlock| match block {
+        ContentBlock::Text(block) => Some(std::mem::take(&mut block.text)),
+        _ => None,
+    };
+    let texts: Vec<_> = parts.content.iter_mut().map(take_text).collect();
+    let mut json = json!(result);
+    for (place, text) in texts.into_iter().enumerate() {
+        text.into_iter().for_each(|text| json["content"][place]["text"] = text.into());
+    }
+    structured.into_iter().for_each(|structured| json["structuredContent"] = structured);
+    json
 }
 
 async fn exit_of(child: &stdio::Child) -> Option<String> {

@@ -8,11 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
+use futures::future::{BoxFuture, OptionFuture, Shared};
 use rmcp::RoleClient;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::MAX_MESSAGE;
@@ -22,7 +25,29 @@ use crate::upstream::janitor::Group;
 const LAST_WORDS_WAIT: Duration = Duration::from_millis(500);
 const READ_SIZE: usize = 1 << 16;
 
-pub type Pipes = AsyncRwTransport<RoleClient, BufReader<ChildStdout>, ChildStdin>;
+/// rmcp writes each message from a task of its own. This keeps them in order, for calls that were not awaited.
+pub struct Pipes {
+    transport: AsyncRwTransport<RoleClient, BufReader<ChildStdout>, ChildStdin>,
+    last_written: Option<oneshot::Receiver<()>>,
+}
+
+impl Transport<RoleClient> for Pipes {
+    type Error = std::io::Error;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
+        let (written, receipt) = oneshot::channel();
+        let (turn, write) = (OptionFuture::from(self.last_written.replace(receipt)), self.transport.send(message));
+        turn.then(|_| write).inspect(|_| drop(written))
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        self.transport.receive().await
+    }
+
+    async fn close(&mut self) -> std::io::Result<()> {
+        self.transport.close().await
+    }
+}
 
 /// Dropping it ends the process and all that it started.
 pub struct Child {
@@ -56,8 +81,9 @@ impl Child {
             child.wait().await.ok()
         };
         let ended = tokio::spawn(async move { tokio::join!(exit, drain(stderr, &log)).0 });
-        let pipes =
+        let transport =
             AsyncRwTransport::new(BufReader::with_capacity(READ_SIZE, output), input).with_max_line_length(MAX_MESSAGE);
+        let pipes = Pipes { transport, last_written: None };
         Ok((Self { ended: ended.map(|status| status.ok()?).boxed().shared(), _stop: stop.drop_guard() }, pipes))
     }
 

@@ -49,7 +49,9 @@ impl Launch {
 }
 
 pub fn is_disabled(entry: &Value) -> bool {
-    let is = |key: &str, wanted: bool| entry[key] == wanted || entry[key] == wanted.to_string();
+    let is = |key: &str, wanted: bool| {
+        entry[key] == wanted || entry[key].as_str().is_some_and(|text| text.parse() == Ok(wanted))
+    };
     is("disabled", true) || is("enabled", false)
 }
 
