@@ -154,7 +154,7 @@ impl Layers {
 fn read_file(path: &Path) -> Result<HashMap<&'static str, Given>> {
     let mut table: toml::Table = files::read_text(path)?.unwrap_or_default().parse()?;
     if table.remove("version").is_some_and(|version| version.as_integer() != Some(FILE_VERSION)) {
-        bail!("this sandbook reads version {FILE_VERSION} only");
+        bail!("version must be the number {FILE_VERSION}: this sandbook reads no other");
     }
     let entry = |(key, value): (String, toml::Value)| {
         let names = || SETTINGS.iter().map(|setting| setting.name);

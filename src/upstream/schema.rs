@@ -218,7 +218,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Such as `{"path": str, "tail"?: int}`, where `?` marks a key that may be absent.
+    /// Such as `{"path": str, "tail": NotRequired[int]}`.
     fn object(&self, schema: &'a Value, depth: usize, nesting: usize) -> String {
         let fields = self.fields(schema, depth, false);
         let extra = &schema["additionalProperties"];
@@ -230,11 +230,11 @@ impl<'a> Walk<'a> {
                 "dict".into()
             };
         }
-        let field = |&(name, property): &(&str, &'a Value)| {
-            let mark = if fields.required.contains(&name) { "" } else { "?" };
-            format!("{}{mark}: {}", quoted(name), self.annotation(property, depth, nesting))
+        let field = |&(name, property): &(&'a str, &'a Value)| {
+            let annotation = self.annotation(property, depth, nesting);
+            (name, if fields.required.contains(&name) { annotation } else { format!("NotRequired[{annotation}]") })
         };
-        format!("{{{}}}", listed(fields.properties.iter().map(field)))
+        dict_of(fields.properties.iter().map(field))
     }
 }
 
@@ -242,6 +242,11 @@ fn listed(mut parts: impl Iterator<Item = String>) -> String {
     let mut shown: Vec<_> = parts.by_ref().take(MAX_LISTED).collect();
     shown.extend(parts.next().map(|_| "...".into()));
     shown.join(", ")
+}
+
+fn dict_of<'a>(fields: impl Iterator<Item = (&'a str, String)>) -> String {
+    let entries = listed(fields.map(|(key, annotation)| format!("{}: {annotation}", quoted(key))));
+    format!("{{{entries}{}}}", if entries.ends_with("...") { ": ..." } else { "" })
 }
 
 /// The keys and types of a value, without the values.
@@ -257,12 +262,7 @@ pub fn shape(value: &Value, depth: usize) -> String {
         Value::Object(fields) if has_data_for_keys(fields) => {
             format!("dict[str, {}]", union(fields.values(), depth + 1))
         }
-        Value::Object(fields) => {
-            format!(
-                "{{{}}}",
-                listed(fields.iter().map(|(key, value)| format!("{}: {}", quoted(key), shape(value, depth + 1))))
-            )
-        }
+        Value::Object(fields) => dict_of(fields.iter().map(|(key, value)| (key.as_str(), shape(value, depth + 1)))),
     }
 }
 
@@ -304,7 +304,7 @@ mod tests {
         });
         assert_eq!(
             Parameters::of(&schema).signature(),
-            r#"(units: Literal["c", "f"] | None = "c", *, from_: str | list[int], root: {"next"?: {"next"?: {"next"?: dict}}} = None)"#
+            r#"(units: Literal["c", "f"] | None = "c", *, from_: str | list[int], root: {"next": NotRequired[{"next": NotRequired[{"next": NotRequired[dict]}]}]} = None)"#
         );
     }
 

@@ -61,6 +61,7 @@ fn broken_files_and_entries_are_named_and_the_rest_load() {
         "empty": {},
         "off": {"command": "off", "disabled": true},
         "not-on": {"command": "not-on", "enabled": false},
+        "unclear": {"command": "unclear", "disabled": "yes"},
         "itself": {"command": "sandbook", "args": ["--headless"]},
     }));
     assert_eq!(usable_names(&world), ["good"]);

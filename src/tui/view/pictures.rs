@@ -5,6 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use image::DynamicImage;
+use image::imageops::FilterType;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Rect, Size};
 use ratatui::widgets::Widget;
@@ -16,6 +18,7 @@ use crate::config::variable;
 use crate::notebook::Image;
 
 const MAX_ROWS: u16 = 22;
+const PIXELS_PER_BLOCK: u32 = 4;
 const MAX_KEPT: usize = 32;
 
 pub struct Picture(SlicedProtocol);
@@ -51,10 +54,19 @@ impl Pictures {
                 picker.protocol_type() != ProtocolType::Halfblocks || variable("NO_COLOR").is_none()
             })?;
             let decoded = image::load_from_memory(&BASE64_STANDARD.decode(&*image.base64).ok()?).ok()?;
+            let is_blocks = picker.protocol_type() == ProtocolType::Halfblocks;
+            let decoded = if is_blocks { in_whole_cells(&decoded, width as u32, picker.font_size()) } else { decoded };
             Some(Rc::new(Picture(SlicedProtocol::new(picker, decoded, Some(Size::new(width as u16, MAX_ROWS))).ok()?)))
         };
         self.kept.entry((image.base64.as_ptr(), width)).or_insert_with(|| (image.base64.clone(), encode())).1.clone()
     }
+}
+
+/// Half blocks need more room than pixels to be legible, and a part-filled cell would get a black edge.
+fn in_whole_cells(picture: &DynamicImage, width: u32, font: FontSize) -> DynamicImage {
+    let blocks = picture.thumbnail(width.min(picture.width().div_ceil(PIXELS_PER_BLOCK)), u32::from(MAX_ROWS) * 2);
+    let (columns, rows) = (blocks.width(), blocks.height().div_ceil(2));
+    blocks.resize_exact(columns * u32::from(font.width), rows * u32::from(font.height), FilterType::Nearest)
 }
 
 /// By the environment. Asking the terminal would swallow keys while waiting for one that does not answer.

@@ -48,11 +48,12 @@ impl Launch {
     }
 }
 
+fn switch(value: &Value) -> Option<bool> {
+    value.as_bool().or_else(|| value.as_str()?.parse().ok())
+}
+
 pub fn is_disabled(entry: &Value) -> bool {
-    let is = |key: &str, wanted: bool| {
-        entry[key] == wanted || entry[key].as_str().is_some_and(|text| text.parse() == Ok(wanted))
-    };
-    is("disabled", true) || is("enabled", false)
+    switch(&entry["disabled"]) == Some(true) || switch(&entry["enabled"]) == Some(false)
 }
 
 /// Lifts the fields that Cline nests under `transport`, and older Zed under `command`.
@@ -72,6 +73,9 @@ pub fn flattened(entry: &Value) -> Result<Map<String, Value>> {
 
 pub fn parse(entry: &Value, expander: &mut Expander<'_>) -> Result<Launch> {
     let mut reader = Reader { fields: flattened(entry)?, expander };
+    for key in ["disabled", "enabled"] {
+        ensure!(entry[key].is_null() || switch(&entry[key]).is_some(), "{key} must be true or false");
+    }
     let kind = reader.text(&["type", "transport", "transportType"])?.unwrap_or_default().to_lowercase();
     ensure!(!kind.starts_with("ws") && kind != "websocket", "the WebSocket transport is not supported");
     let prefers_command = reader.fields.contains_key("command") && ["", "stdio", "local"].contains(&kind.as_str());
