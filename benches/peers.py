@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 
 from jupyter_client.manager import KernelManager
@@ -14,9 +14,13 @@ from rig import PROJECT, Client, Target, headless, megabytes, milliseconds, plac
 Figures = dict[str, float]
 # A function that runs code and checks its output, and the id of the process behind it.
 Running = tuple[Callable[[str, str], None], int]
+Launch = Callable[[], AbstractContextManager[Running]]
 Cells = dict[str, str]
 
 CALLS = 300
+ROUNDS = 15
+WARM_CELLS = 20
+PAUSE = 0.01
 EXPECTED = {"warm": "2", "calls": str(CALLS - 1), "gather": "20", "print": "99999", "big": "10000000"}
 PLAIN = {"warm": "print(1 + 1)", "print": "for n in range(100_000): print(n)"}
 OURS = PLAIN | {
@@ -24,6 +28,7 @@ OURS = PLAIN | {
     "gather": "import asyncio\nlen(await asyncio.gather(*[mcp_s0.slow(seconds=0.1) for _ in range(20)]))",
     "big": "len(await mcp_s0.big(size=10_000_000))",
 }
+DIRECT = {work: work for work in ("calls", "gather", "big")}
 FASTMCP = {
     "warm": "return 1 + 1",
     "calls": f"for n in range({CALLS}): last = await call_tool('echo', {{'value': n}})\nreturn last",
@@ -65,36 +70,58 @@ def ipykernel() -> Iterator[Running]:
     manager.shutdown_kernel(now=True)
 
 
-def measure(launch: Callable[[], AbstractContextManager[Running]], cells: Cells) -> Figures:
-    def first_reply() -> float:
-        start = time.perf_counter()
-        with launch() as (run, _):
-            run(cells["warm"], EXPECTED["warm"])
-            return (time.perf_counter() - start) * 1000
+@contextmanager
+def direct() -> Iterator[Running]:
+    def run(work: str, _: str) -> None:
+        if work == "calls":
+            for number in range(CALLS):
+                client.call("echo", str(number), value=number)
+        elif work == "gather":
+            client.call("slow", "", seconds=0.1)
+        else:
+            client.call("big", "x", size=10_000_000)
 
-    figures = {"first": statistics.median(first_reply() for _ in range(7))}
-    with launch() as (run, pid):
-        for name, code in cells.items():
-            figures[name] = milliseconds(partial(run, code, EXPECTED[name]), 200 if name == "warm" else 7, 0.01)
-            figures.setdefault("memory", megabytes(pid))
-    if "calls" in figures:
-        figures["calls"] /= CALLS
-    return figures
-
-
-def direct() -> Figures:
     with place() as environment, Client(upstream(), environment) as client:
-        return {
-            "calls": milliseconds(lambda: client.call("echo", "1", value=1), 2000),
-            "gather": milliseconds(lambda: client.call("slow", "", seconds=0.1), 5),
-            "big": milliseconds(lambda: client.call("big", "x", size=10_000_000), 7),
-        }
+        yield run, client.process.pid
+
+
+def first_reply(launch: Launch, code: str) -> float:
+    start = time.perf_counter()
+    with launch() as (run, _):
+        run(code, EXPECTED["warm"])
+        return (time.perf_counter() - start) * 1000
+
+
+def in_turns(trials: dict[str, Callable[[], float]]) -> Figures:
+    """Each subject's median. They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(times[name] for times in rounds) for name in trials}
+
+
+def measure(subjects: dict[str, tuple[Launch, Cells]]) -> dict[str, Figures]:
+    """By work, then by subject."""
+    hosts = {name: (launch, cells["warm"]) for name, (launch, cells) in subjects.items() if "warm" in cells}
+    figures = {"first": in_turns({name: partial(first_reply, *host) for name, host in hosts.items()})}
+    with ExitStack() as stack:
+        running = {name: stack.enter_context(launch()) for name, (launch, _) in subjects.items()}
+        for work, expected in EXPECTED.items():
+            runs = {
+                name: partial(running[name][0], cells[work], expected)
+                for name, (_, cells) in subjects.items()
+                if work in cells
+            }
+            repeats = WARM_CELLS if work == "warm" else 1
+            figures[work] = in_turns({name: partial(milliseconds, run, repeats, PAUSE) for name, run in runs.items()})
+            figures.setdefault("memory", {name: megabytes(running[name][1]) for name in hosts})
+    figures["calls"] = {name: total / CALLS for name, total in figures["calls"].items()}
+    return figures
 
 
 def targets(engines: list[str]) -> list[Target]:
     """Also prints every figure."""
-    subjects = {name: measure(partial(sandbook, name), OURS) for name in ["native", *engines]}
-    subjects |= {"direct": direct(), "FastMCP": measure(fastmcp, FASTMCP), "ipykernel": measure(ipykernel, PLAIN)}
+    subjects: dict[str, tuple[Launch, Cells]] = {name: (partial(sandbook, name), OURS) for name in ["native", *engines]}
+    subjects |= {"direct": (direct, DIRECT), "FastMCP": (fastmcp, FASTMCP), "ipykernel": (ipykernel, PLAIN)}
+    figures = measure(subjects)
     rows = [
         ("first", "Launch to the first reply, ms", ["FastMCP", "ipykernel"], 0.2),
         ("warm", "Warm cell, ms", ["FastMCP", "ipykernel"], 0.2),
@@ -107,8 +134,8 @@ def targets(engines: list[str]) -> list[Target]:
     print("| Work | " + " | ".join(subjects) + " |\n" + "|---" * (len(subjects) + 1) + "|")
     found = []
     for key, work, rivals, limit in rows:
-        cells = (f"{figures[key]:.4g}" if key in figures else "" for figures in subjects.values())
+        cells = (f"{figures[key][name]:.4g}" if name in figures[key] else "" for name in subjects)
         print(f"| {work} | {' | '.join(cells)} |")
-        reference, best = min((subjects[rival][key], rival) for rival in rivals)
-        found.append(Target(work, subjects["native"][key], best, reference, limit))
+        reference, best = min((figures[key][rival], rival) for rival in rivals)
+        found.append(Target(work, figures[key]["native"], best, reference, limit))
     return found

@@ -37,7 +37,7 @@ class Target:
 
     def __str__(self) -> str:
         verdict = f"{self.ours / self.reference:.2f} | {self.limit:g}{'' if self.holds() else ', MISSED'}"
-        return f"| {self.work} | {self.ours:.4g} | {self.against} {self.reference:.4g} | {verdict} |"
+        return f"| {self.work} | {self.ours:.5g} | {self.against} {self.reference:.5g} | {verdict} |"
 
 
 class Client:

@@ -19,7 +19,6 @@ import time
 from . import wire
 from .lineage import Lineage
 
-READ_SIZE = 1 << 18
 PIPE_SIZE = 1 << 20
 F_SETPIPE_SZ = 1031
 # Output gathers for this long, so that a printing loop makes few frames and a quick cell only one.
@@ -41,6 +40,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.host_in, self.host_out = os.dup(0), os.dup(1)
         self.host_decoder = wire.Decoder()
+        self.scratch = memoryview(bytearray(PIPE_SIZE))
         self.output, output_writer = os.pipe()
         for pipe in (self.output, self.host_in, self.host_out):
             _enlarge(pipe)
@@ -130,6 +130,10 @@ class Supervisor:
             if forced or self.worker:
                 self.lineage.signal_worker(_signal.SIGKILL if forced else _signal.SIGINT)
 
+    def read(self, fd: int) -> bytes:
+        """`os.read` with room for a full pipe would map and unmap memory for each small frame."""
+        return bytes(self.scratch[: os.readv(fd, (self.scratch,))])
+
     def tell_host(self, frames: bytes) -> None:
         written = os.write(self.host_out, frames) if frames else 0
         while written < len(frames):
@@ -139,14 +143,14 @@ class Supervisor:
         """A frame with what has been printed, if anything has."""
         if not self.output_poller.poll(0):
             return b""
-        return wire.frame(wire.OUTPUT, self.cell, os.read(self.output, PIPE_SIZE))
+        return wire.frame(wire.OUTPUT, self.cell, self.read(self.output))
 
     def pause_output(self) -> None:
         self.poller.modify(self.output, 0)
         self.output_resumes = time.monotonic() + OUTPUT_PAUSE
 
     def read_host(self) -> None:
-        data = os.read(self.host_in, READ_SIZE)
+        data = self.read(self.host_in)
         if not data:
             os._exit(0)
         for kind, number, payload in self.host_decoder.feed(data):
@@ -207,7 +211,7 @@ class Supervisor:
     def read_channel(self, channel: Channel) -> bool:
         """Handles one read's worth of frames. False when there was nothing to read."""
         try:
-            data = os.read(channel.fd, READ_SIZE)
+            data = self.read(channel.fd)
         except BlockingIOError:
             return False
         except OSError:
