@@ -159,6 +159,7 @@ fn a_session_recovers_when_its_engine_comes_back() {
     agent.ok("x = 1");
     drop(first);
     agent.error("x");
+    agent.error("x").has("docker no longer answers").has("Start it");
     let _second = relay();
     agent.ok("'x' in dir()").has("False");
 }

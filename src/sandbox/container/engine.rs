@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use bollard::Docker;
+use bollard::errors::Error;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -41,6 +42,16 @@ impl Engine {
             _ => "Start Docker or Podman, or set DOCKER_HOST",
         };
         bail!("no container engine answers ({found}). {remedy}, or on Linux use --sandbox native without --image.")
+    }
+
+    /// Why the engine could not do `what`. One that has gone away is the cause, whatever was asked.
+    pub(super) fn explain(&self, what: &str, error: Error) -> anyhow::Error {
+        let is_gone = matches!(error, Error::HyperLegacyError { .. } | Error::RequestTimeoutError);
+        let (name, error) = (self.name, anyhow!(error));
+        if is_gone {
+            return anyhow!("{name} no longer answers ({}). Start it, and try again.", error.root_cause());
+        }
+        error.context(format!("{name} could not {what}"))
     }
 
     async fn connect(address: &str) -> Result<Self> {

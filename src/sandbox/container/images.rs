@@ -25,7 +25,7 @@ impl Engine {
         match self.docker.inspect_image(image).await {
             Err(Error::DockerResponseServerError { status_code: 404, .. }) => {}
             Ok(_) | Err(Error::JsonDataError { .. }) => return Ok(()),
-            Err(other) => return Err(other).with_context(|| format!("{} cannot look up the image {image}", self.name)),
+            Err(other) => return Err(self.explain(&format!("look up the image {image}"), other)),
         }
         self.pull(image, progress).await.map_err(|error| {
             let name = self.name;

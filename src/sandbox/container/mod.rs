@@ -6,7 +6,7 @@ mod images;
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use bollard::Docker;
 use bollard::container::LogOutput;
@@ -108,7 +108,7 @@ impl Backend for Containers {
         let options = CreateContainerOptions { name: Some(name), ..Default::default() };
         let created = docker.create_container(Some(options), self.body(command, room)).await;
         let created =
-            created.with_context(|| format!("{} could not create a container from {image}", self.engine.name))?;
+            created.map_err(|error| self.engine.explain(&format!("create a container from {image}"), error))?;
         let container = Container { docker, id: created.id };
         match container.attach_and_start().await {
             Ok(process) => Ok((Box::new(container), process)),
