@@ -41,7 +41,7 @@ impl HostPaths {
             Some(existing.canonicalize().ok()?.components().chain(missing.components()).collect::<PathBuf>())
         });
         let Some((whole, root)) =
-            resolved.and_then(|whole| self.roots.iter().find(|root| whole.starts_with(root)).map(|root| (whole, root)))
+            resolved.and_then(|whole| Some((whole.clone(), self.roots.iter().find(|root| whole.starts_with(root))?)))
         else {
             let allowed: Vec<_> = self.roots.iter().map(|root| root.display().to_string()).collect();
             let allowed = if allowed.is_empty() { "none".into() } else { allowed.join(", ") };
