@@ -1,6 +1,5 @@
 """The same work done by sandbook, by direct MCP calls, by FastMCP's CodeMode and by ipykernel."""
 
-import statistics
 import subprocess
 import sys
 import time
@@ -9,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 
 from jupyter_client.manager import KernelManager
-from rig import PROJECT, Client, Target, headless, megabytes, milliseconds, place, upstream
+from rig import PROJECT, Client, Target, headless, in_turns, megabytes, milliseconds, place, upstream
 
 Figures = dict[str, float]
 # A function that runs code and checks its output, and the id of the process behind it.
@@ -18,7 +17,6 @@ Launch = Callable[[], AbstractContextManager[Running]]
 Cells = dict[str, str]
 
 CALLS = 300
-ROUNDS = 15
 WARM_CELLS = 20
 PAUSE = 0.01
 EXPECTED = {"warm": "2", "calls": str(CALLS - 1), "gather": "20", "print": "99999", "big": "10000000"}
@@ -90,12 +88,6 @@ def first_reply(launch: Launch, code: str) -> float:
     with launch() as (run, _):
         run(code, EXPECTED["warm"])
         return (time.perf_counter() - start) * 1000
-
-
-def in_turns(trials: dict[str, Callable[[], float]]) -> Figures:
-    """Each subject's median. They take turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(times[name] for times in rounds) for name in trials}
 
 
 def measure(subjects: dict[str, tuple[Launch, Cells]]) -> dict[str, Figures]:

@@ -19,6 +19,7 @@ from typing import Any
 
 PROJECT = Path(__file__).resolve().parent.parent
 SANDBOOK = str(Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"), "release/sandbook"))
+ROUNDS = 15
 PASSED_ON = ("PATH", "DOCKER_HOST", "CONTAINER_HOST", "SANDBOOK_IMAGE")
 
 
@@ -98,6 +99,12 @@ def milliseconds(action: Callable[[], object], runs: int = 1, pause: float = 0) 
         action()
         times.append(time.perf_counter() - start)
     return statistics.median(times) * 1000
+
+
+def in_turns(trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """Each subject's median. They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(times[name] for times in rounds) for name in trials}
 
 
 def megabytes(pid: int, field: str = "VmRSS") -> float:

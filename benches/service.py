@@ -2,14 +2,21 @@
 
 import json
 import subprocess
+import sys
+import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from http.client import HTTPConnection
 
-from rig import SANDBOOK, Target, megabytes, milliseconds, place
+from rig import SANDBOOK, Target, in_turns, megabytes, milliseconds, place
 
 CLIENTS = 50
 ERA = "2026-07-28"
-BUSY_SECONDS = 6
+BUSY_SECONDS = 20
+# After sending fifty cells the client has used up its share of the cores, and would be timing its own wait.
+SETTLING_SECONDS = 5
 
 
 def cell(address: str, session: int, code: str) -> str:
@@ -38,8 +45,21 @@ def health(address: str) -> None:
     assert connection.getresponse().status == 200
 
 
+@contextmanager
+def bare_server(folder: str) -> Iterator[str]:
+    """Serves an empty file. Under the same load it shows how long any process waits for a core."""
+    open(f"{folder}/health", "w").close()
+    command = [sys.executable, "-um", "http.server", "--bind", "127.0.0.1", "--directory", folder, "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            assert server.stdout
+            yield server.stdout.readline().split("http://")[1].split("/")[0]
+        finally:
+            server.terminate()
+
+
 def targets() -> list[Target]:
-    with place() as environment, ThreadPoolExecutor(CLIENTS) as pool:
+    with place() as environment, ThreadPoolExecutor(CLIENTS) as pool, bare_server(environment["HOME"]) as bare:
         environment |= {"PORT": "0", "DISABLE_AUTH": "true", "RUST_LOG": "error"}
         service = subprocess.Popen(
             [SANDBOOK, "serve"], env=environment, cwd=environment["HOME"], stderr=subprocess.PIPE, text=True
@@ -48,16 +68,16 @@ def targets() -> list[Target]:
             assert service.stderr
             address = next(line for line in service.stderr if "serving on" in line).split("http://")[1].strip()
             list(pool.map(work, [address] * CLIENTS, range(CLIENTS)))
-            idle = milliseconds(lambda: health(address), 50, 0.05)
             spin = f"import time\nend = time.time() + {BUSY_SECONDS}\nwhile time.time() < end: pass"
             spinning = pool.map(cell, [address] * CLIENTS, range(CLIENTS), [spin] * CLIENTS)
-            busy = milliseconds(lambda: health(address), 50, 0.05)
+            time.sleep(SETTLING_SECONDS)
+            busy = in_turns({at: partial(milliseconds, partial(health, at), 3, 0.1) for at in (address, bare)})
             list(spinning)
             peak = megabytes(service.pid, "VmHWM")
         finally:
             service.terminate()
             service.communicate()
     return [
-        Target("`/health` while 50 sandboxes spin, ms", busy, "idle", idle, 10),
+        Target("`/health` while 50 sandboxes spin, ms", busy[address], "a bare HTTP server", busy[bare], 2),
         Target("Peak memory of the service with 50 clients, MB", peak, "a budget of", 64, 1),
     ]

@@ -17,8 +17,17 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 }
 
 pub fn open_private_log(path: &Path) -> Result<File> {
+    open_for_appending(path, OpenOptions::new().create(true))
+}
+
+/// Fails if the file exists.
+pub fn create_private_log(path: &Path) -> Result<File> {
+    open_for_appending(path, OpenOptions::new().create_new(true))
+}
+
+fn open_for_appending(path: &Path, options: &mut OpenOptions) -> Result<File> {
     path.parent().map(create_private_dir).transpose()?;
-    let file = OpenOptions::new().create(true).append(true).mode(0o600).open(path);
+    let file = options.append(true).mode(0o600).open(path);
     file.with_context(|| format!("cannot open {}", path.display()))
 }
 

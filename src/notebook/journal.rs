@@ -55,7 +55,7 @@ impl Journal {
         let file = match &mut self.file {
             Some(file) => file,
             empty => {
-                let file = files::open_private_log(&self.path)?;
+                let file = files::create_private_log(&self.path)?;
                 // Tells other processes that the session is running. Some file systems have no locks.
                 let _ = file.lock();
                 empty.insert(file)
@@ -92,6 +92,16 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_second_session_does_not_wait_for_or_write_to_a_journal_in_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let [mut first, mut second] = [(); 2].map(|()| Journal::new(folder.path(), Path::new("/work")));
+        let event = Event::Output { cell: 1, text: "mine".into() };
+        first.append(&event, &Secrets::default()).unwrap();
+        assert!(second.append(&event, &Secrets::default()).is_err());
+        assert_eq!(read(first.path(), u64::MAX).unwrap().1.collect::<Vec<_>>(), [event]);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 8, ..crate::seeded() })]

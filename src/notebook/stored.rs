@@ -25,10 +25,10 @@ pub fn folder(workspace_state: &Path) -> PathBuf {
     workspace_state.join("sessions")
 }
 
-/// Such as `20260105-143000-9f2c`, in UTC.
+/// Such as `20260105-143000-9f2c41d07be3`, in UTC. A service starts many sessions within one second.
 pub fn new_id() -> String {
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    format!("{}-{:04x}", time.replace(['-', ':', 'Z'], "").replace('T', "-"), fastrand::u16(..))
+    format!("{}-{:012x}", time.replace(['-', ':', 'Z'], "").replace('T', "-"), fastrand::u64(..1 << 48))
 }
 
 /// The one that changed last comes first.
@@ -102,5 +102,15 @@ impl StoredSession {
     pub fn remove(&self) -> Result<()> {
         ensure!(!self.is_running(), "the session {} is still running", self.id);
         fs::remove_dir_all(&self.folder).with_context(|| format!("cannot remove {}", self.folder.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sessions_that_start_together_get_different_ids() {
+        fastrand::seed(1);
+        let ids: std::collections::HashSet<_> = (0..10_000).map(|_| super::new_id()).collect();
+        assert_eq!(ids.len(), 10_000);
     }
 }
