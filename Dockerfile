@@ -16,6 +16,6 @@ USER 10001:10001
 ENV HOME=/data/home SANDBOOK_LISTEN=0.0.0.0:3000
 WORKDIR /data/workspace
 EXPOSE 3000
-HEALTHCHECK --interval=30s --timeout=6s --start-period=5s CMD ["sandbook", "serve", "--check"]
-ENTRYPOINT ["sandbook"]
+HEALTHCHECK --interval=30s --timeout=6s --start-period=5s CMD ["/usr/local/bin/sandbook", "serve", "--check"]
+ENTRYPOINT ["/usr/local/bin/sandbook"]
 CMD ["serve"]
