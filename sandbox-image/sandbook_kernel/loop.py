@@ -206,7 +206,17 @@ def _is_spent(future: asyncio.Future[Any]) -> bool:
 
 def _new_loop() -> asyncio.AbstractEventLoop:
     # An epoll descriptor would be shared with every checkpoint; poll keeps no state in the system.
-    return asyncio.SelectorEventLoop(selectors.PollSelector())
+    loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+    loop.set_exception_handler(_complain)
+    return loop
+
+
+def _complain(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """An interrupt inside asyncio can drop a cell's own task, and a later cell should not hear of that."""
+    task = context.get("task")
+    work = task.get_coro() if isinstance(task, asyncio.Task) else None
+    if not getattr(work, "__qualname__", "").startswith(SessionLoop.run_cell.__qualname__):
+        loop.default_exception_handler(context)
 
 
 def _thread_loop() -> asyncio.AbstractEventLoop:

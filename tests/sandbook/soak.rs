@@ -69,3 +69,16 @@ fn ten_thousand_mixed_cells_lose_nothing_and_leak_nothing() {
     assert!(late.processes <= early.processes + 2, "{early:?} {late:?}");
     assert!(late.kilobytes <= early.kilobytes + 4096, "{early:?} {late:?}");
 }
+
+/// The soak meets this moment by chance, and rarely.
+#[test]
+fn an_interrupt_while_a_cell_becomes_a_task_leaves_no_complaint() {
+    let world = World::new();
+    let mut agent = world.agent(&[]);
+    agent.ok("import asyncio, gc, signal\nloop = asyncio.get_event_loop()");
+    agent.ok("def interrupt(*_, **__):\n    del loop.call_soon\n    signal.raise_signal(signal.SIGINT)\nloop.call_soon = interrupt");
+    assert!(!agent.error("await asyncio.sleep(600)").contains("destroyed"));
+    assert_eq!(agent.ok("gc.collect()\nawait asyncio.sleep(0, 7)"), "7");
+    // A task of the cell's own is still reported.
+    agent.ok("async def stuck(): await loop.create_future()\nasyncio.create_task(stuck())\nawait asyncio.sleep(0)\ngc.collect()").has("destroyed");
+}
