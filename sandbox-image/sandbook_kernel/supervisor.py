@@ -115,8 +115,10 @@ class Supervisor:
                 self.run_timers()
 
     def milliseconds_to_wait(self) -> float | None:
-        due = self.output_resumes or self.next_interrupt
-        return due and max(0, min(due, self.next_interrupt or due) - time.monotonic()) * 1000
+        if not (self.output_resumes or self.next_interrupt):
+            return None
+        due = min(moment for moment in (self.output_resumes, self.next_interrupt) if moment)
+        return max(0, due - time.monotonic()) * 1000
 
     def run_timers(self) -> None:
         now = time.monotonic()

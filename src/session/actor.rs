@@ -144,7 +144,9 @@ impl Actor {
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         loop {
             let due = self.recent.back().and_then(Run::next_deadline);
-            due.filter(|&due| due != timer.deadline()).into_iter().for_each(|due| timer.as_mut().reset(due));
+            if let Some(due) = due.filter(|&due| due != timer.deadline()) {
+                timer.as_mut().reset(due);
+            }
             tokio::select! {
                 Some(item) = news.next() => match item {
                     News::End => break,

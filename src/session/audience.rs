@@ -65,7 +65,9 @@ impl Audience {
     }
 
     pub fn catch_up(&mut self) {
-        self.deferred.take().into_iter().for_each(|event| self.emit(event));
+        if let Some(event) = self.deferred.take() {
+            self.emit(event);
+        }
     }
 
     pub fn emit_from(&mut self, origin: Option<PeerId>, event: Event) {

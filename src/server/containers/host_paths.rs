@@ -40,9 +40,8 @@ impl HostPaths {
                 .filter(|rest| rest.components().all(|part| matches!(part, Component::Normal(_))))?;
             Some(existing.canonicalize().ok()?.components().chain(missing.components()).collect::<PathBuf>())
         });
-        let Some((whole, root)) =
-            resolved.and_then(|whole| Some((whole.clone(), self.roots.iter().find(|root| whole.starts_with(root))?)))
-        else {
+        let root = resolved.as_ref().and_then(|whole| self.roots.iter().find(|root| whole.starts_with(root)));
+        let (Some(whole), Some(root)) = (resolved, root) else {
             let allowed: Vec<_> = self.roots.iter().map(|root| root.display().to_string()).collect();
             let allowed = if allowed.is_empty() { "none".into() } else { allowed.join(", ") };
             bail!(

@@ -82,7 +82,9 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Logged<T> {
         let start = |text: &str| text[..text.floor_char_boundary(KEPT_BYTES)].to_owned();
         let whole = first_text(&mut message).map(|text| std::mem::replace(text, start(text)));
         self.1.note("← ", &message);
-        first_text(&mut message).zip(whole).into_iter().for_each(|(text, whole)| *text = whole);
+        if let Some((text, whole)) = first_text(&mut message).zip(whole) {
+            *text = whole;
+        }
         if let JsonRpcMessage::Notification(notice) = &message
             && let ServerNotification::ToolListChangedNotification(_) = notice.notification
         {

@@ -251,9 +251,13 @@ fn into_json(mut result: ServerResult) -> Value {
     let texts: Vec<_> = parts.content.iter_mut().map(take_text).collect();
     let mut json = json!(result);
     for (place, text) in texts.into_iter().enumerate() {
-        text.into_iter().for_each(|text| json["content"][place]["text"] = text.into());
+        if let Some(text) = text {
+            json["content"][place]["text"] = text.into();
+        }
     }
-    structured.into_iter().for_each(|structured| json["structuredContent"] = structured);
+    if let Some(structured) = structured {
+        json["structuredContent"] = structured;
+    }
     json
 }
 
