@@ -10,9 +10,10 @@ use crate::protocol::{FileAccess, Grant, GrantScope, HeldGrant};
 #[derive(clap::Args)]
 pub struct AllowOptions {
     /// Without one, the grants are listed
-    #[arg(value_parser = Grant::KINDS, requires = "what")]
+    #[arg(value_parser = Grant::KINDS)]
     kind: Option<String>,
-    /// read or write; packages' names or globs; hosts, as HOST[:PORT] or '*.example.com'; or tools, as 'server.tool'
+    /// read or write; nothing for git; packages' names or globs; hosts, as HOST[:PORT] or '*.example.com'; or tools, as 'server.tool'
+    #[arg(required_if_eq_any = kinds_except(&["git"]))]
     what: Vec<String>,
     /// List them as JSON
     #[arg(long, conflicts_with = "kind")]
@@ -23,8 +24,8 @@ pub struct AllowOptions {
 pub struct RevokeOptions {
     #[arg(value_parser = Grant::KINDS)]
     kind: String,
-    /// The words that granted it. `revoke files` needs none
-    #[arg(required_if_eq_any = [("kind", "package"), ("kind", "host"), ("kind", "tool")])]
+    /// The words that granted it. `revoke files` and `revoke git` need none
+    #[arg(required_if_eq_any = kinds_except(&["files", "git"]))]
     what: Vec<String>,
 }
 
@@ -36,11 +37,21 @@ impl AllowOptions {
 
 impl RevokeOptions {
     pub fn grants(&self) -> Result<Vec<Grant>> {
-        if self.what.is_empty() { Ok(vec![Grant::Files(FileAccess::Read)]) } else { parse(&self.kind, &self.what) }
+        if self.kind == "files" && self.what.is_empty() {
+            return Ok(vec![Grant::Files(FileAccess::Read)]);
+        }
+        parse(&self.kind, &self.what)
     }
 }
 
+fn kinds_except(excepted: &[&str]) -> Vec<(&'static str, &'static str)> {
+    Grant::KINDS.into_iter().filter(|kind| !excepted.contains(kind)).map(|kind| ("kind", kind)).collect()
+}
+
 fn parse(kind: &str, words: &[String]) -> Result<Vec<Grant>> {
+    if kind == "git" && words.is_empty() {
+        return Ok(vec![Grant::Git]);
+    }
     words.iter().map(|word| parse_grant(kind, word).with_context(|| format!("{word:?} is not valid"))).collect()
 }
 
@@ -62,6 +73,9 @@ pub fn allow(settings: &Settings, options: &AllowOptions) -> Result<()> {
         say(format!("Cells in {} may {}.", settings.paths.display(&settings.paths.workspace), grant.meaning()));
         if !ledger.can_be_given(grant) {
             note("That is remembered, but the setting `files` is none, which keeps them closed while it stays.");
+        }
+        if *grant == Grant::Git && ledger.files() == FileAccess::None {
+            note("That needs the workspace's files too: `sandbook allow files read`, or `write`.");
         }
     }
     Ok(())

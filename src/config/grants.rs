@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::layers::Layers;
-use super::values::{parse_choice, parse_glob};
+use super::values::{parse_choice, parse_glob, parse_switch};
 use crate::protocol::{FileAccess, Grant};
 
 const MAX_NAME: usize = 253;
@@ -26,6 +26,9 @@ impl GrantSettings {
         let files = layers.optional("files", parse_choice)?;
         let mut granted: BTreeSet<_> =
             files.filter(|&access| access > FileAccess::None).map(Grant::Files).into_iter().collect();
+        if layers.optional("allow-git", parse_switch)? == Some(true) {
+            granted.insert(Grant::Git);
+        }
         granted.extend(layers.all("allow-package", |text, _| parse_grant("package", text))?);
         granted.extend(layers.all("allow-host", |text, _| parse_grant("host", text))?);
         granted.extend(layers.all("allow-tool", |text, _| parse_grant("tool", text))?);
@@ -48,10 +51,12 @@ pub fn parse_grant(kind: &str, what: &str) -> Result<Grant> {
             Ok(access @ (FileAccess::Read | FileAccess::Write)) => Ok(Grant::Files(access)),
             _ => bail!("files are granted as read or write, for the whole workspace"),
         },
+        "git" if what.is_empty() => Ok(Grant::Git),
+        "git" => bail!("git is granted as a whole, with no word after it"),
         "package" | "packages" => package_glob(what).map(Grant::Package),
         "host" | "hosts" => Ok(Grant::Host(HostPattern::parse(what)?.to_string())),
         "tool" | "tools" => tool_glob(what).map(Grant::Tool),
-        _ => bail!("the kinds of grant are files, package, host and tool"),
+        _ => bail!("the kinds of grant are files, git, package, host and tool"),
     }
 }
 

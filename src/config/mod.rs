@@ -172,6 +172,7 @@ impl Settings {
             ("runtime-class", format!("{:?}", sandbox.pods.runtime_class)),
             ("pod-lifetime", format!("{:?}", sandbox.pods.lifetime)),
             ("files", self.grants.summary("files")),
+            ("allow-git", self.grants.granted.contains(&crate::protocol::Grant::Git).to_string()),
             ("allow-package", self.grants.summary("package")),
             ("allow-host", self.grants.summary("host")),
             ("allow-tool", self.grants.summary("tool")),

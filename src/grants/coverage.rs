@@ -12,6 +12,7 @@ pub const LOCALHOST: &str = "localhost";
 pub fn covers(held: &Grant, wanted: &Grant) -> bool {
     match (held, wanted) {
         (Grant::Files(held), Grant::Files(wanted)) => held >= wanted,
+        (Grant::Git, Grant::Git) => true,
         (Grant::Package(held), Grant::Package(wanted)) => glob_covers(held, wanted),
         (Grant::Tool(held), Grant::Tool(wanted)) => glob_covers(&held.to_lowercase(), &wanted.to_lowercase()),
         (Grant::Host(held), Grant::Host(wanted)) => match (HostPattern::parse(held), HostPattern::parse(wanted)) {

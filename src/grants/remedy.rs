@@ -57,9 +57,9 @@ impl Remedy {
 
     /// A sentence on how the user can give these grants, which are of one kind.
     pub fn advice(&self, grants: &[Grant]) -> String {
-        let words: Vec<_> = grants.iter().map(shell_word).collect();
+        let words: String = grants.iter().map(shell_word).collect();
         let kind = grants.first().map_or("", Grant::kind);
-        let command = format!("`sandbook allow {kind} {}{}` in {}", words.join(" "), self.flags, self.workspace);
+        let command = format!("`sandbook allow {kind}{words}{}` in {}", self.flags, self.workspace);
         if self.is_service {
             service_advice(grants)
         } else if self.closes_files && kind == "files" {
@@ -73,17 +73,19 @@ impl Remedy {
 pub fn service_advice(grants: &[Grant]) -> String {
     let flag = |grant: &Grant| match grant {
         Grant::Files(_) => format!(" --files {}", grant.what()),
-        _ => format!(" --allow-{} {}", grant.kind(), shell_word(grant)),
+        _ => format!(" --allow-{}{}", grant.kind(), shell_word(grant)),
     };
     let flags: String = grants.iter().map(flag).collect();
     format!("The service has only the grants of its own settings: start it as `sandbook serve{flags}`.")
 }
 
+/// With the space before it.
 fn shell_word(grant: &Grant) -> String {
     match grant {
+        Grant::Git => String::new(),
         // Always in quotes, since the user may well turn it into a glob.
-        Grant::Tool(name) if !name.contains('\'') => format!("'{name}'"),
-        _ => quoted(grant.what()),
+        Grant::Tool(name) if !name.contains('\'') => format!(" '{name}'"),
+        _ => format!(" {}", quoted(grant.what())),
     }
 }
 

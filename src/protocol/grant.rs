@@ -18,6 +18,8 @@ pub enum FileAccess {
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
     Files(FileAccess),
+    /// Staging, committing and branching in the workspace's repository. It does nothing without a files grant.
+    Git,
     /// A distribution's name, or a glob of names.
     Package(String),
     /// `HOST[:PORT]`. Either part may be a glob.
@@ -43,24 +45,26 @@ pub struct HeldGrant {
 }
 
 impl Grant {
-    pub const KINDS: [&str; 4] = ["files", "package", "host", "tool"];
+    pub const KINDS: [&str; 5] = ["files", "git", "package", "host", "tool"];
 
     /// The word after `sandbook allow`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Files(_) => "files",
+            Self::Git => "git",
             Self::Package(_) => "package",
             Self::Host(_) => "host",
             Self::Tool(_) => "tool",
         }
     }
 
-    /// The word after the kind.
+    /// The word after the kind, which `git` lacks.
     pub fn what(&self) -> &str {
         match self {
             Self::Files(FileAccess::None) => "none",
             Self::Files(FileAccess::Read) => "read",
             Self::Files(FileAccess::Write) => "write",
+            Self::Git => "",
             Self::Package(text) | Self::Host(text) | Self::Tool(text) => text,
         }
     }
@@ -71,6 +75,7 @@ impl Grant {
             Self::Files(FileAccess::None) => "use none of the workspace's files".into(),
             Self::Files(FileAccess::Read) => "read the workspace's files".into(),
             Self::Files(FileAccess::Write) => "read, change and delete the workspace's files".into(),
+            Self::Git => "read git's history, and stage, commit and branch in your name".into(),
             Self::Package(name) => format!("install the package {name}"),
             Self::Host(host) => format!("exchange data with {host}"),
             Self::Tool(tools) => format!("call {tools} unasked, though it may destroy"),
@@ -80,7 +85,10 @@ impl Grant {
 
 impl fmt::Display for Grant {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.kind(), self.what())
+        match self.what() {
+            "" => formatter.write_str(self.kind()),
+            what => write!(formatter, "{} {what}", self.kind()),
+        }
     }
 }
 

@@ -53,8 +53,8 @@ def capability_summary() -> str:
 def allow(kind: str, what: str = "") -> Any:
     """Asks the user for a grant, unless it is held.
 
-    The kinds are ("files", "read" or "write"), ("package", name), ("host", name) and ("tool", "server.tool").
-    It always waits. A refusal raises MCPError, with the command that would grant it.
+    The kinds are ("files", "read" or "write"), ("git"), ("package", name), ("host", name) and
+    ("tool", "server.tool"). It always waits. A refusal raises MCPError, with the command that would grant it.
     """
     result = _calls.call("allow", kind=kind, what=what or ("read" if kind == "files" else ""))
     _calls.waited_for(result)

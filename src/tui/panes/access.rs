@@ -46,6 +46,7 @@ enum Row<'a> {
 enum Addition {
     Rule(RuleKind),
     Files(FileAccess),
+    Git,
     /// A grant's kind, and an example of what to type.
     Named(&'static str, &'static str),
 }
@@ -152,6 +153,7 @@ fn offer_additions(context: &mut Context<'_>) {
         ("Ask before calls to a tool", Addition::Rule(RuleKind::Ask)),
         ("Let cells read the workspace's files", Addition::Files(FileAccess::Read)),
         ("Let cells read and write the workspace's files", Addition::Files(FileAccess::Write)),
+        ("Let cells stage, commit and branch with git", Addition::Git),
         ("Let cells install a package", Addition::Named("package", "A name, with * for any text: scikit-*")),
         ("Let cells reach a host", Addition::Named("host", "HOST[:PORT], such as *.example.com")),
         ("Let agents call a tool that may destroy", Addition::Named("tool", "server.tool, with * for any text")),
@@ -162,6 +164,7 @@ fn offer_additions(context: &mut Context<'_>) {
         match addition {
             Addition::Rule(kind) => ask_for_pattern(kind, context),
             Addition::Files(access) => ask_for_how_long(Grant::Files(access), context),
+            Addition::Git => ask_for_how_long(Grant::Git, context),
             Addition::Named(kind, example) => {
                 context.open(Prompt::new(&format!("Which {kind}?"), example, move |text, context| {
                     match parse_grant(kind, text.trim()) {
