@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::protocol::{Call, CellId, CellKind, Event, Failure, Lookup, Names, Rule, SentReply, Shown};
+use crate::protocol::{Call, CellId, CellKind, Event, Failure, Lookup, Names, PERSON, Rule, SentReply, Shown};
 
 /// Jupyter's own way to start a cell of shell commands.
 pub const SHELL_MARK: &str = "%%sh\n";
@@ -14,6 +14,10 @@ pub struct Cell {
     pub source: String,
     /// Who ran it last.
     pub author: Option<String>,
+    /// Whose code wrote its text, with `add_cell` or `edit_cell`.
+    pub written_by: Option<String>,
+    /// What each of those edits replaced, oldest first. `None` is for the one that added the cell.
+    pub(crate) replaced: Vec<Option<ReplacedText>>,
     pub number: Option<u64>,
     pub state: CellState,
     pub micros: Option<u64>,
@@ -39,6 +43,12 @@ pub struct Cell {
     pub revision: u64,
     /// About how many bytes the outputs and calls hold.
     pub(crate) weight: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReplacedText {
+    pub source: String,
+    pub written_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,7 +77,12 @@ impl Cell {
 
     /// Whether it shows a container tool's command, which is not Python.
     pub fn is_shell(&self) -> bool {
-        self.source.starts_with(SHELL_MARK)
+        self.source.starts_with(SHELL_MARK) && self.author.as_ref().is_some_and(|author| author != PERSON)
+    }
+
+    /// Whether [`crate::protocol::Edit::Reverted`] has anything to take back.
+    pub fn can_revert(&self) -> bool {
+        !self.replaced.is_empty()
     }
 
     pub(super) fn push_text(&mut self, text: &str) {
@@ -100,7 +115,7 @@ impl Cell {
         earlier.retain(|run| run.is_in_sequence);
         if self.is_in_sequence && self.number.is_some() && !self.is_busy() {
             let source = self.ran_source.take().unwrap_or_else(|| self.source.clone());
-            earlier.push(Self { source, stored: Map::new(), ..self.clone() });
+            earlier.push(Self { source, stored: Map::new(), replaced: Vec::new(), ..self.clone() });
         }
         self.earlier = earlier;
         self.clear_run();
@@ -109,6 +124,8 @@ impl Cell {
     /// Drops the earlier runs, and the requests of code that has been edited since.
     pub(super) fn forget_history(&mut self) {
         self.earlier.clear();
+        // What `runtime.cells` gave has the other cells as they were then.
+        self.lookups.retain(|lookup| &*lookup.request != r#"{"cells":{}}"#);
         if self.ran_source.take().is_some() {
             self.calls.clear();
             self.lookups.clear();

@@ -33,6 +33,8 @@ struct NotebookRecord {
 #[serde(default)]
 struct CellRecord {
     author: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    written_by: Option<String>,
     micros: Option<u64>,
     undone: bool,
     calls: Vec<Call>,
@@ -130,6 +132,7 @@ fn read_cell(json: Value, id: CellId) -> Cell {
         cell.earlier = record.earlier.into_iter().map(|run| read_cell(run, id)).collect();
         cell.rules = record.rules;
         cell.author = record.author;
+        cell.written_by = record.written_by;
         cell.micros = record.micros;
         cell.calls = record.calls.into_iter().map(migration::upgrade_call).collect();
         cell.lookups = record.lookups;
@@ -214,6 +217,16 @@ fn lines(text: &str) -> Value {
     text.split_inclusive('\n').collect()
 }
 
+/// The id that the cell came with, unless that is not valid or a cell above has `taken` it.
+pub fn id_in_file(cell: &Cell, taken: &mut HashSet<String>) -> String {
+    let is_valid =
+        |id: &&str| (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    match cell.stored.get("id").and_then(Value::as_str).filter(is_valid) {
+        Some(id) if taken.insert(id.to_owned()) => id.to_owned(),
+        _ => format!("{:014x}", cell.id),
+    }
+}
+
 fn write_cell(cell: &Cell, ids: &mut HashSet<String>) -> Value {
     let mut json = cell.stored.clone();
     if cell.kind != CellKind::Raw || !json.get("cell_type").is_some_and(is_unknown_type) {
@@ -221,15 +234,12 @@ fn write_cell(cell: &Cell, ids: &mut HashSet<String>) -> Value {
     } else if cell.source == json.get("source").and_then(joined).unwrap_or_default() {
         return json.into();
     }
-    let is_valid =
-        |id: &&str| (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    let kept = json.get("id").and_then(Value::as_str).filter(is_valid).filter(|id| ids.insert((*id).to_owned()));
-    let id = kept.map_or_else(|| format!("{:014x}", cell.id), str::to_owned);
-    json.insert("id".into(), id.into());
+    json.insert("id".into(), id_in_file(cell, ids).into());
     let metadata = metadata_of(&mut json);
     if cell.kind == CellKind::Code && cell.author.is_some() {
         metadata["sandbook"] = json!(CellRecord {
             author: cell.author.clone(),
+            written_by: cell.written_by.clone(),
             micros: cell.micros,
             undone: cell.state == CellState::Undone,
             calls: cell.calls.iter().map(migration::call_for_notebook).collect(),
@@ -239,6 +249,8 @@ fn write_cell(cell: &Cell, ids: &mut HashSet<String>) -> Value {
             rules: cell.rules.clone(),
             earlier: cell.earlier.iter().map(|run| write_cell(run, &mut HashSet::new())).collect(),
         });
+    } else if let Some(author) = &cell.written_by {
+        metadata["sandbook"] = json!({"written_by": author});
     } else if let Some(metadata) = metadata.as_object_mut() {
         // It may have been code when the file was opened.
         metadata.shift_remove("sandbook");

@@ -10,6 +10,7 @@ pub mod storage;
 
 use std::collections::{BTreeMap, HashMap};
 
+use cell::ReplacedText;
 pub use cell::{Cell, CellState, Output, SHELL_MARK, gap_note};
 use serde_json::{Map, Value};
 
@@ -85,6 +86,7 @@ impl Notebook {
         let size = event.size();
         match event {
             Event::Edited(edit) => self.edit(edit),
+            Event::EditedBy { author, edit } => self.edit_by(author, edit),
             Event::SetUp { servers, tools, hash_seed } => {
                 self.hash_seed = hash_seed;
                 self.servers.extend(servers);
@@ -199,9 +201,22 @@ impl Notebook {
                 if kind != cell.kind {
                     cell.clear_run();
                 }
+                if source != cell.source {
+                    cell.written_by = None;
+                    cell.replaced.clear();
+                }
                 cell.kind = kind;
                 cell.write(source);
             }),
+            Edit::Reverted { cell } => match self.get(cell).and_then(|cell| cell.replaced.last()) {
+                Some(None) => self.edit(Edit::Deleted { cell }),
+                _ => self.change(cell, 0, |cell| {
+                    if let Some(ReplacedText { source, written_by }) = cell.replaced.pop().flatten() {
+                        cell.written_by = written_by;
+                        cell.write(source);
+                    }
+                }),
+            },
             Edit::Moved { cell, after } => {
                 if let Some(position) = self.position(cell) {
                     self.order.remove(position);
@@ -223,6 +238,22 @@ impl Notebook {
                     self.insert(position.min(self.order.len()), cell);
                 }
             }
+        }
+    }
+
+    fn edit_by(&mut self, author: String, edit: Edit) {
+        match edit {
+            Edit::Inserted { cell, after, kind, source } if !self.cells.contains_key(&cell) => {
+                let written_by = Some(author);
+                let added = Cell { id: cell, kind, source, written_by, replaced: vec![None], ..Cell::default() };
+                self.insert(self.place_after(after), added);
+            }
+            Edit::Written { cell, source, .. } => self.change(cell, 0, |cell| {
+                let written_by = cell.written_by.replace(author);
+                cell.replaced.push(Some(ReplacedText { source: cell.source.clone(), written_by }));
+                cell.write(source);
+            }),
+            _ => {}
         }
     }
 
@@ -256,8 +287,8 @@ impl Notebook {
                 whole.cells.remove(&cell.id).filter(|recorded| recorded.number == cell.number && !cell.is_busy())
             {
                 // The journal's text has secrets masked. What the person wrote is theirs to keep.
-                let is_an_agents =
-                    cell.stored.is_empty() && cell.author.as_ref().is_some_and(|author| author != PERSON);
+                let is_an_agents = cell.written_by.is_some()
+                    || (cell.stored.is_empty() && cell.author.as_ref().is_some_and(|author| author != PERSON));
                 let source = if is_an_agents {
                     crate::util::secrets::known().redact_code(&cell.source)
                 } else {

@@ -26,6 +26,11 @@ pub fn new_cell_id() -> CellId {
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Edited(Edit),
+    /// A cell that code inserted or wrote, through `runtime`.
+    EditedBy {
+        author: String,
+        edit: Edit,
+    },
     /// The servers' variables and the saved tools that cells start with.
     SetUp {
         servers: BTreeMap<String, String>,
@@ -154,6 +159,10 @@ pub enum Edit {
     },
     /// Brings back the cell that was deleted last.
     Restored,
+    /// Takes back the cell's last [`Event::EditedBy`].
+    Reverted {
+        cell: CellId,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -400,7 +409,10 @@ impl Event {
             | Self::Skipped { tail: text, .. }
             | Self::Finished { failure: Some(Failure { text, .. }), .. }
             | Self::Replied { reply: SentReply { text, .. }, .. }
-            | Self::Edited(Edit::Inserted { source: text, .. } | Edit::Written { source: text, .. }) => text.len(),
+            | Self::Edited(Edit::Inserted { source: text, .. } | Edit::Written { source: text, .. })
+            | Self::EditedBy {
+                edit: Edit::Inserted { source: text, .. } | Edit::Written { source: text, .. }, ..
+            } => text.len(),
             Self::Shown { shown: Shown::Value { text, data, .. }, .. } => {
                 text.len() + data.as_ref().map_or(0, String::len)
             }

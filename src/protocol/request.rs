@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::event::CellKind;
 use super::packages::PackageRequest;
 
 #[derive(Clone, Debug, Serialize)]
@@ -22,6 +23,8 @@ pub enum Request {
     Package(PackageRequest),
     /// Concerns the cells themselves.
     Cell(CellRequest),
+    /// Reads or changes the open notebook.
+    Notebook(NotebookRequest),
 }
 
 impl Request {
@@ -32,6 +35,7 @@ impl Request {
             b"memory" | b"save_tool" | b"save_file" => serde_json::from_slice(json).map(Self::Store),
             b"allow" | b"granted" => serde_json::from_slice(json).map(Self::Grant),
             b"output" | b"show" | b"failing" => serde_json::from_slice(json).map(Self::Cell),
+            b"cells" | b"add_cell" | b"edit_cell" => serde_json::from_slice(json).map(Self::Notebook),
             b"install" | b"package_files" | b"package_data" => serde_json::from_slice(json).map(Self::Package),
             _ => serde_json::from_slice(json).map(Self::Lookup),
         }
@@ -108,6 +112,14 @@ pub enum MemoryRequest {
     Delete { key: String },
     Info { key: String },
     List {},
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NotebookRequest {
+    Cells {},
+    AddCell { source: String, kind: CellKind, after: Option<String> },
+    EditCell { id: String, source: String },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -50,6 +50,7 @@ pub enum Command {
     InsertBelow,
     Delete,
     Restore,
+    Revert,
     Cut,
     Copy,
     Paste,
@@ -190,6 +191,7 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
     ]),
     (Scope::Cells, &[
         entry(C::Edit, &["Enter"], "edit", "Edit the cell"),
+        entry(C::Revert, &["U"], "undo edit", "Undo the agent's edit of the cell, or remove a cell that it added"),
         entry(C::Previous, &["Up", "k"], "", "Select the cell above"),
         entry(C::Next, &["Down", "j"], "", "Select the cell below"),
         entry(C::First, &["Home", "g"], "", "Select the first cell"),

@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod agents_cells;
 mod allow;
 mod approval;
 mod calls;

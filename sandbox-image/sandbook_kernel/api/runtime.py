@@ -41,6 +41,7 @@ def capability_summary() -> str:
         "Results are plain values, and errors raise runtime.MCPError.\n"
         "Also: runtime.list_resources, read_resource, list_prompts and get_prompt.\n"
         "Variables last for the session; save_memory, load_memory and save_tool last across sessions.\n"
+        "The person's notebook: runtime.cells(), add_cell(source, kind) and edit_cell(id, source). They run nothing.\n"
         "display(x) shows images. save_file(name, data) and save_image(name, image) write to the host.\n"
         "Three things need the user's grant. Just try: the user is asked, or the error says what they must run.\n"
         "Files: await runtime.allow('files', 'read') or 'write' makes the workspace the working directory.\n"
@@ -64,6 +65,21 @@ def allow(kind: str, what: str = "") -> Any:
 def output(cell: int, start: int = 0, limit: int = 20000) -> Any:
     """Up to `limit` characters of an earlier cell's whole output, from character `start`."""
     return _calls.ask("output", ValueError, cell=cell, start=start, limit=limit)
+
+
+def cells() -> Any:
+    """The open notebook from the top: a dict with `id`, `kind`, `source` and `output` for each cell."""
+    return _calls.ask("cells", ValueError)
+
+
+def add_cell(source: str, kind: str = "code", after: str | None = None) -> Any:
+    """Adds a "code", "markdown" or "raw" cell at the end, or below the cell `after`, and gives its id. Runs nothing."""
+    return _calls.ask("add_cell", ValueError, source=source, kind=kind, after=after)
+
+
+def edit_cell(id: str, source: str) -> None:
+    """Replaces the text of a cell, which the person can undo. Runs nothing."""
+    _calls.ask("edit_cell", ValueError, id=id, source=source)
 
 
 def list_servers() -> Any:

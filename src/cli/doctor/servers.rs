@@ -50,11 +50,15 @@ pub fn check_files(settings: &Settings, report: &Report, findings: &mut Findings
             .note(&format!("tool {}.{}", change.server, change.tool), &format!("it {state}. See `sandbook trust`."));
     }
     if report.servers.is_empty() {
-        let places = match &settings.config {
-            Some(path) => format!("\n  {}", settings.paths.display(path)),
-            None => report.files.iter().map(|file| format!("\n  {}", file.path)).collect(),
+        let remedy = match &settings.config {
+            Some(path) => format!("Add one to {}.", settings.paths.display(path)),
+            None => format!(
+                "Add one to any MCP client, or to {}.\nCtrl+T in the notebook lists the {} that were looked for.",
+                settings.paths.display(&settings.paths.own_config().join("servers.json")),
+                text::counted(report.files.len(), "file")
+            ),
         };
-        findings.note("servers", &format!("no servers are in use, so cells have no tools to call. Looked in:{places}"));
+        findings.note("servers", &format!("no servers are in use, so cells have no tools to call.\n{remedy}"));
     }
 }
 

@@ -149,6 +149,10 @@ impl Jobs {
                 let gate = self.services.gate.clone();
                 async move { answered(gate.answer(request).await.map(CellValue::Value)) }.boxed()
             }
+            Job::Notebook { request, author } => {
+                let answer = self.services.writer.ask(move |subscribers| subscribers.answer(request, author));
+                answer.map(|value| answered(value.flatten().map(CellValue::Value))).boxed()
+            }
             Job::ReadOutput { number, start, limit } => {
                 let read =
                     self.services.writer.ask(move |subscribers| subscribers.outputs().read(number, start, limit));

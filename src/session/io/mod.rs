@@ -8,6 +8,7 @@ pub mod jobs;
 pub mod kernel_link;
 pub mod lanes;
 pub mod mounting;
+pub mod open_notebook;
 pub mod outputs;
 pub mod preparer;
 pub mod store;

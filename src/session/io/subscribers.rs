@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::open_notebook::OpenNotebook;
 use super::outputs::Outputs;
 use crate::notebook::storage::journal::Journal;
-use crate::protocol::{CellId, Notice, Role, Status};
+use crate::protocol::{CellId, Event, NotebookRequest, Notice, Role, Status};
 use crate::session::client::link::NoticeSender;
 use crate::session::state::effects::{Dispatch, PeerId};
 use crate::util::secrets;
@@ -35,6 +39,8 @@ pub struct Subscribers {
     journal: Option<Journal>,
     journal_error: Option<String>,
     outputs: Outputs,
+    /// Read from the journal when a cell first asks for it.
+    notebook: Option<OpenNotebook>,
     status: Status,
 }
 
@@ -45,6 +51,21 @@ impl Subscribers {
 
     pub fn outputs(&mut self) -> &mut Outputs {
         &mut self.outputs
+    }
+
+    /// To be called right after [`Self::commit`], so that the journal has every event.
+    pub fn answer(&mut self, request: NotebookRequest, author: String) -> Result<Value> {
+        let notebook = match (&mut self.notebook, &self.journal, &self.journal_error) {
+            (Some(notebook), ..) => notebook,
+            (None, _, Some(error)) => bail!("the notebook cannot be read. {error}"),
+            (unread, Some(journal), None) => unread.insert(OpenNotebook::load(journal.path())?),
+            (None, None, None) => bail!("a replay has no open notebook"),
+        };
+        let (value, edit) = notebook.answer(request)?;
+        if let Some(edit) = edit {
+            self.dispatch(Dispatch::Event { event: Event::EditedBy { author, edit }, known_to: None });
+        }
+        Ok(value)
     }
 
     /// To be called right after [`Self::commit`], so that a screen's history ends where its notices begin.
@@ -70,6 +91,9 @@ impl Subscribers {
             Dispatch::Event { event, known_to } => {
                 if let Some(journal) = &mut self.journal {
                     journal.push(&event, &secrets::known());
+                }
+                if let Some(notebook) = &mut self.notebook {
+                    notebook.apply(event.clone());
                 }
                 let cell = event.cell();
                 let is_recipient = |peer, subscriber: &Subscriber| match subscriber.role {

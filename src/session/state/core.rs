@@ -27,6 +27,7 @@ use crate::session::state::resume::history::RecordedSession;
 use crate::tools::Elicitation;
 
 const NOT_RESUMED: &str = "Nothing was resumed: this session was running already, and keeps its variables.";
+const EDIT_UNDONE: &str = "The person undid an add_cell or edit_cell. runtime.cells() has the cells as they are now.";
 const PAUSED_ALONE: &str =
     "Not run: the person has paused you, and no screen is open. The user can open `sandbook` to let you go on.";
 
@@ -314,6 +315,9 @@ impl Core {
             Op::Edit(edit) => {
                 if let Edit::Written { cell, source, .. } = &edit {
                     cells.edited(*cell, source, replies);
+                }
+                if matches!(edit, Edit::Reverted { .. }) {
+                    replies.announcements().mention(EDIT_UNDONE.into());
                 }
                 out.dispatch(Dispatch::Event { event: Event::Edited(edit), known_to: Some(peer) });
             }

@@ -3,8 +3,8 @@
 use crate::grants::GrantChange;
 use crate::kernel::{Setup, Task};
 use crate::protocol::{
-    Answer, CellId, Event, GrantRequest, LookupRequest, Notice, PackageRequest, Query, Role, Status, StoreRequest,
-    ToolCall,
+    Answer, CellId, Event, GrantRequest, LookupRequest, NotebookRequest, Notice, PackageRequest, Query, Role, Status,
+    StoreRequest, ToolCall,
 };
 use crate::sandbox::Access;
 
@@ -91,6 +91,10 @@ pub enum Job {
     Store(StoreRequest),
     Grant(GrantRequest),
     Package(PackageRequest),
+    Notebook {
+        request: NotebookRequest,
+        author: String,
+    },
     ReadOutput {
         number: u64,
         start: i64,

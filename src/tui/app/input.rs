@@ -30,9 +30,20 @@ fn handle_key(key: KeyEvent, components: &mut Components, context: &mut Context<
     if let Some(command) = commands::bound(&[Scope::Question], &name)
         && !context.model.questions().is_empty()
     {
+        components.hints.clear();
         return perform(command, components, context);
     }
     let has_window = components.has_window();
+    let looks_like_an_answer = ["y", "Y", "n", "N"].contains(&name.as_str()) && !components.focused().has_text();
+    if looks_like_an_answer && !has_window && !context.model.questions().is_empty() {
+        let [yes, no] = [Command::Allow, Command::Refuse].map(key_of);
+        let hint = format!("A plain {name} does not answer the question. Press {yes} for yes, or {no} for no.");
+        components.hints.warn(hint, context.model.now());
+        // In an editor it may be the start of some code.
+        if commands::bound(components.focused().scopes(), &name).is_some() {
+            return;
+        }
+    }
     let scopes = components.focused().scopes();
     let in_notebook = !has_window && components.tab() == Tab::Notebook;
     if in_notebook && components.notebook.complete_with(key) {
@@ -83,6 +94,9 @@ pub fn perform(command: Command, components: &mut Components, context: &mut Cont
         Command::Interrupt if context.model.status().busy => context.send(Op::Interrupt),
         Command::Interrupt => context.say(format!("Nothing is running. {} quits.", key_of(Command::Quit))),
         Command::Restart => context.send(Op::Restart),
+        Command::UndoCell if components.notebook.is_on_fresh_edit(context.model) => {
+            components.notebook.perform(Command::Revert, context)
+        }
         Command::UndoCell => context.send(Op::Undo),
         Command::Pause if Access::pause_only_agent(context) => {}
         Command::Pause => components.switch_to(Tab::Access, context),

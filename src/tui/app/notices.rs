@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::components::Components;
-use crate::protocol::{Event, Found, Notice, Query};
+use crate::protocol::{Edit, Event, Found, Notice, Query};
 use crate::tui::commands::{Command, key_of};
 use crate::tui::component::{Context, Effect};
 use crate::tui::model::{ALL_VARIABLES, ONE_VARIABLE};
@@ -69,6 +69,9 @@ fn apply(event: Event, components: &mut Components, context: &mut Context<'_>) {
             let outcome = if failure.is_some() { "failed" } else { "ended" };
             let took = Duration::from_micros(*micros);
             context.emit(Effect::Notify(format!("Cell {number} {outcome} after {}", text::duration(took))));
+        }
+        Event::EditedBy { edit: Edit::Written { cell, source, .. }, .. } => {
+            components.notebook.follow_edit(*cell, source, context)
         }
         Event::Rewound { .. } => components.ask_for_variables(context),
         _ => {}

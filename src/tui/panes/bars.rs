@@ -136,7 +136,6 @@ impl Bars {
     fn view_status(&self, canvas: &mut Canvas<'_>, model: &Model, mode: &str, notes: &[String]) {
         let theme = canvas.theme();
         let status = model.status();
-        let notebook = model.notebook();
         canvas.tint(self.status, theme.bar);
         let sandbox = match &status.sandbox {
             SandboxStatus::Ready { label, python } if self.status.width >= 100 => {
@@ -159,11 +158,26 @@ impl Bars {
         }
         left.extend(granted(&status.grants).iter().map(|text| note(text, theme.warning)));
         left.extend(notes.iter().map(|text| note(text, theme.muted)));
-        let [schemas, own, results, replies] =
-            [model.report().schema_bytes, model.startup().tool_bytes, notebook.result_bytes, notebook.reply_bytes]
-                .map(tokens);
-        let long = format!(" tokens ≈ all schemas {schemas} → run_python {own} · results {results} → agent {replies} ");
-        let short = format!(" tokens: schemas {schemas}→{own} · results {results}→{replies} ");
-        both_ends(canvas, self.status, left.into(), [long, short].map(|text| line(text, theme.muted)));
+        both_ends(canvas, self.status, left.into(), savings(model).map(|text| line(text, theme.muted)));
     }
+}
+
+/// The tokens that were kept from the agent, in long and in short words. Where none were, it says nothing.
+fn savings(model: &Model) -> [String; 2] {
+    let mut long = Vec::new();
+    let mut short = Vec::new();
+    if model.report().schema_bytes > model.startup().tool_bytes {
+        let [schemas, own] = [model.report().schema_bytes, model.startup().tool_bytes].map(tokens);
+        long.push(format!("all schemas {schemas} → run_python {own}"));
+        short.push(format!("schemas {schemas}→{own}"));
+    }
+    if model.notebook().result_bytes > model.notebook().reply_bytes {
+        let [results, replies] = [model.notebook().result_bytes, model.notebook().reply_bytes].map(tokens);
+        long.push(format!("results {results} → agent {replies}"));
+        short.push(format!("results {results}→{replies}"));
+    }
+    if long.is_empty() {
+        return Default::default();
+    }
+    [format!(" tokens ≈ {} ", long.join(" · ")), format!(" tokens: {} ", short.join(" · "))]
 }

@@ -36,6 +36,10 @@ impl Hints {
         self.kept_until = Some(now + WARNING_TIME);
     }
 
+    pub fn clear(&mut self) {
+        self.message = None;
+    }
+
     pub fn dismiss(&mut self, now: Instant) {
         if self.kept_until.is_none_or(|until| until <= now) {
             self.message = None;

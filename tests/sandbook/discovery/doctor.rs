@@ -7,7 +7,7 @@ fn stored(world: &World, part: &str) -> std::path::PathBuf {
 #[test]
 fn with_no_servers_it_says_so_and_where_it_looked() {
     let report = World::new().sandbook(&["doctor"]).exits(0);
-    report.has("no servers").has("~/.claude.json").has("~/.codex/config.toml").has("work/.mcp/*.json");
+    report.has("no servers").has("~/.config/sandbook/servers.json").lacks("~/.codex/config.toml");
 }
 
 #[test]

@@ -15,6 +15,7 @@ const SAVED_BY_AGENT: &str = "\n# Saved where an agent had run code.";
 #[derive(Default)]
 pub struct Authorship {
     has_agents_code: bool,
+    last_agent: Option<String>,
     /// The whole of the last setup, while agents' saved tools are kept out of the sandbox.
     withheld: Option<Setup>,
 }
@@ -25,7 +26,15 @@ impl Authorship {
     }
 
     pub fn note_cell(&mut self, author: &str) {
-        self.has_agents_code |= author != PERSON;
+        if author != PERSON && self.last_agent.as_deref() != Some(author) {
+            self.has_agents_code = true;
+            self.last_agent = Some(author.into());
+        }
+    }
+
+    /// Whom a change to the notebook is put down to.
+    pub fn author(&self) -> &str {
+        if self.has_agents_code { self.last_agent.as_deref().unwrap_or("agent") } else { PERSON }
     }
 
     /// Gives the setup that the kernel must now be sent, if the runs need tools that were withheld.

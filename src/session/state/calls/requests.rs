@@ -116,6 +116,7 @@ impl Requests {
                 Job::Store(request)
             }
             Request::Grant(request) => Job::Grant(request),
+            Request::Notebook(request) => Job::Notebook { request, author: self.authorship.author().into() },
             Request::Cell(CellRequest::Output { cell, start, limit }) => Job::ReadOutput { number: cell, start, limit },
             Request::Call(_) | Request::Cell(_) | Request::Package(_) => {
                 return self.calls.end(id, record::plain(Value::Null), out);

@@ -304,6 +304,9 @@ impl Cells {
             context.replies.announcements().announce(message);
         }
         remarks.splice(..0, about_calls);
+        if let Some(queued) = queued {
+            context.grants.explain_closed_files(&queued.source);
+        }
         for line in
             self.workspace.take_remarks().into_iter().chain(context.grants.end_cell(failure.as_ref(), context.out))
         {

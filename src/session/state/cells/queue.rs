@@ -195,7 +195,7 @@ impl Waiting {
     }
 }
 
-fn check_size(source: &str) -> Result<()> {
+pub fn check_size(source: &str) -> Result<()> {
     let [size, limit] = [source.len(), MAX_CODE].map(|bytes| text::size(bytes as u64));
     ensure!(source.len() <= MAX_CODE, "The code takes {size}, and the limit is {limit}.");
     Ok(())

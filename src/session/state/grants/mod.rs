@@ -1,6 +1,7 @@
 //! What the session's cells are granted, and the checks that wait for the person's answer. `connections` records the
 //! connections that the grants let through.
 
+mod closed_files;
 pub mod connections;
 
 use std::cell::OnceCell;
@@ -64,6 +65,7 @@ pub struct Grants {
     next_poll: Option<Instant>,
     /// For the next reply, since a library may swallow the error or hide its words.
     warnings: Vec<String>,
+    has_explained_closed_files: bool,
 }
 
 impl Grants {
@@ -126,6 +128,24 @@ impl Grants {
             service_advice(&beyond)
         );
         Ok(())
+    }
+
+    /// Once, after a cell that seems to look for the workspace's files and cannot see them.
+    pub fn explain_closed_files(&mut self, source: &str) {
+        if self.files() != FileAccess::None
+            || self.has_explained_closed_files
+            || !closed_files::lists_working_folder(source)
+        {
+            return;
+        }
+        self.has_explained_closed_files = true;
+        let grant = Grant::Files(FileAccess::Read);
+        let remedy = if self.can_be_given(&grant) {
+            "Ask for them with `runtime.allow(\"files\")`, or run `sandbook allow files read`.".into()
+        } else {
+            self.advice(&grant)
+        };
+        self.add_warning(format!("That is the sandbox's own folder: the workspace's files need a grant. {remedy}"));
     }
 
     pub fn begin_cell(&mut self, origin: Origin, out: &mut Effects) {

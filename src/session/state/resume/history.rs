@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::comparison;
 use crate::notebook::{Cell, CellState, Notebook};
-use crate::protocol::{Call, Decision, Event, Rewind};
+use crate::protocol::{Call, CellId, Decision, Event, Rewind};
 use crate::session::state::cells::variables::listed;
 
 /// The latest are named, since they are the ones that an agent would try again.
@@ -18,6 +18,8 @@ pub struct RecordedSession {
     pub servers: BTreeMap<String, String>,
     /// In the order in which they ran.
     pub runs: Vec<Cell>,
+    /// The cells that code added and nobody ran, each with the run or added cell above it.
+    pub added: Vec<(Option<CellId>, Cell)>,
     /// Why the variables may not come back as they were.
     pub warnings: Vec<String>,
 }
@@ -30,6 +32,7 @@ impl RecordedSession {
             whole.runs.into_iter().zip(first_number..).map(|(run, number)| Cell { number: Some(number), ..run }),
         );
         self.servers.extend(whole.servers);
+        self.added.extend(whole.added);
         self.warnings.extend(whole.warnings);
     }
 }
@@ -38,6 +41,8 @@ impl RecordedSession {
 #[derive(Default)]
 pub struct History {
     notebook: Notebook,
+    /// The cells as they were left, without their runs.
+    edited: Notebook,
     has_succeeded: bool,
     /// The number of the last run before the last restart.
     restarted_after: Option<u64>,
@@ -47,9 +52,12 @@ pub struct History {
 
 impl History {
     pub fn apply(&mut self, event: Event) {
+        if matches!(event, Event::Queued { .. }) {
+            self.edited.apply(event.clone());
+        }
         match event {
             // Whatever was done to the cells afterwards, these are the runs that there were.
-            Event::Edited(_) => {}
+            Event::Edited(_) | Event::EditedBy { .. } => self.edited.apply(event),
             Event::Rewound { cause: Rewind::Restart, .. } => {
                 self.restarted_after = self
                     .runs()
@@ -69,7 +77,17 @@ impl History {
 
     pub fn to_repeat(&self, id: &str, takes_raised: bool) -> RecordedSession {
         let (runs, warnings) = choose(self.runs(), takes_raised);
-        RecordedSession { id: id.into(), servers: self.notebook.servers.clone(), runs, warnings }
+        let repeated: HashSet<_> = runs.iter().map(|run| run.id).collect();
+        let mut added = Vec::new();
+        let mut above = None;
+        for cell in self.edited.cells() {
+            if cell.written_by.is_some() && cell.number.is_none() && cell.stored.is_empty() {
+                added.push((above.replace(cell.id), cell.clone()));
+            } else if repeated.contains(&cell.id) {
+                above = Some(cell.id);
+            }
+        }
+        RecordedSession { id: id.into(), servers: self.notebook.servers.clone(), runs, added, warnings }
     }
 
     pub fn has_succeeded(&self) -> bool {

@@ -1,6 +1,6 @@
 //! One resume under way: the runs that are left, and what is to be said of those that are done.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use super::comparison;
@@ -8,7 +8,7 @@ use super::record::Record;
 use crate::kernel::Task;
 use crate::notebook::Cell;
 use crate::notebook::session_magics::without_session_magics;
-use crate::protocol::{Answer, CellId, Event, FailureKind, new_cell_id};
+use crate::protocol::{Answer, CellId, Edit, Event, FailureKind, new_cell_id};
 use crate::session::state::cells::queue::Queue;
 use crate::session::state::cells::variables::listed;
 use crate::session::state::effects::Effects;
@@ -146,12 +146,20 @@ impl Rebuild {
 fn copy_into_journal(recorded: &mut RecordedSession, queue: &mut Queue, out: &mut Effects) {
     let first = queue.numbered() + 1;
     out.emit(Event::Resumed { from: recorded.id.clone(), numbers: first..first + recorded.runs.len() as u64 });
+    let mut new_ids = HashMap::new();
     for run in &mut recorded.runs {
-        run.id = new_cell_id();
+        let id = new_cell_id();
+        new_ids.insert(std::mem::replace(&mut run.id, id), id);
         run.number = Some(queue.number_ahead_of_queue());
         for event in run.events() {
             out.emit(event);
         }
+    }
+    // They keep their ids, which the variables may hold.
+    for (above, Cell { id, kind, source, written_by, .. }) in std::mem::take(&mut recorded.added) {
+        let after = above.map(|above| new_ids.get(&above).copied().unwrap_or(above));
+        let edit = Edit::Inserted { cell: id, after, kind, source };
+        out.emit(Event::EditedBy { author: written_by.unwrap_or_default(), edit });
     }
 }
 

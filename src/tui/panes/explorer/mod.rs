@@ -29,6 +29,7 @@ pub struct Explorer {
     notes: Vec<Styled>,
     /// The tools of the servers that have been opened.
     open: HashMap<String, Vec<ToolInfo>>,
+    shows_absent_files: bool,
     /// The last answer about a row.
     answer: Option<(Query, Found)>,
     /// The call is to be inserted as soon as the tool's page comes.
@@ -55,7 +56,13 @@ impl Explorer {
             [own].into_iter().chain(tools.into_iter().flatten().map(Row::Tool))
         };
         let (found, missing): (Vec<_>, Vec<_>) = report.files.iter().partition(|file| file.found);
-        let files = found.into_iter().chain(missing).map(Row::File);
+        let mut files: Vec<_> = found.into_iter().map(Row::File).collect();
+        if !missing.is_empty() {
+            files.push(Row::AbsentFiles { count: missing.len(), is_open: self.shows_absent_files });
+        }
+        if self.shows_absent_files {
+            files.extend(missing.into_iter().map(Row::File));
+        }
         let changed = report.changed.iter().map(Row::Changed);
         let servers = report.servers.iter().flat_map(with_tools);
         changed.chain(servers).chain(report.skipped.iter().map(Row::Skipped)).chain(files).collect()
@@ -121,6 +128,10 @@ impl Explorer {
                 }
                 self.open.insert(server.clone(), Vec::new());
                 Query::Tools { server }
+            }
+            Some(Row::AbsentFiles { is_open, .. }) => {
+                self.shows_absent_files = !is_open;
+                return self.refresh(context);
             }
             Some(Row::Changed(change)) => {
                 let question = format!("Trust {}.{} as it is now?", change.server, change.tool);

@@ -24,6 +24,11 @@ pub enum Row<'a> {
     Divider(&'static str),
     Skipped(&'a Skipped),
     File(&'a FileReport),
+    /// Stands for the config files that were looked for and not found.
+    AbsentFiles {
+        count: usize,
+        is_open: bool,
+    },
 }
 
 fn paragraph(text: &str, style: Style) -> Vec<Styled> {
@@ -111,6 +116,12 @@ impl<'a> Row<'a> {
                 (span("≡ ", theme.muted), file.path.clone(), "", text::counted(file.entries, "server"))
             }
             Self::File(file) => (span("≡ ", theme.muted), file.path.clone(), "", "absent".into()),
+            Self::AbsentFiles { count, is_open } => (
+                span("≡ ", theme.muted),
+                format!("Where else sandbook looks for servers {}", if is_open { "▾" } else { "▸" }),
+                "",
+                text::counted(count, "place"),
+            ),
         };
         let style = if matches!(self, Self::File(file) if !file.found) { theme.muted } else { Style::new() };
         let end = clip(&end, width * 2 / 5);
@@ -144,6 +155,13 @@ impl<'a> Row<'a> {
                 paragraph(&entry.name, bold),
                 paragraph(&format!("From {}", entry.source), plain),
                 paragraph(&format!("Skipped: {}", entry.reason), theme.warning),
+            ],
+            Self::AbsentFiles { .. } => vec![
+                paragraph(
+                    "Add a server to any MCP client, or to sandbook's own servers.json, and it appears here.",
+                    plain,
+                ),
+                paragraph("`sandbook --demo` has three to try. Enter lists the places.", theme.muted),
             ],
             Self::File(file) => vec![
                 paragraph(&file.path, bold),

@@ -9,6 +9,7 @@ use super::row::Edge;
 use crate::notebook::{Cell, CellState};
 use crate::protocol::{CellKind, PERSON};
 use crate::tui::canvas::{Canvas, inset, take_left};
+use crate::tui::commands::{Command, key_of};
 use crate::tui::model::Model;
 use crate::tui::styled::{Styled, about_tokens, clip, line, span};
 use crate::tui::theme::Theme;
@@ -115,6 +116,8 @@ pub fn heading(cell: &Cell, stale: Option<&str>, model: &Model, theme: &Theme) -
         (CellState::Idle, None) => (String::new(), theme.muted, cell.number.map(|_| "earlier run".into()).or(took)),
     };
     let author = cell.author.as_deref().unwrap_or_default();
+    let writer = cell.written_by.as_deref().unwrap_or_default();
+    let written = if writer.is_empty() { String::new() } else { format!("✎ written by {}", clip(writer, 40)) };
     let warning = match stale {
         _ if cell.ran_source.is_some() => "! edited since it ran".into(),
         Some(reason) => format!("! stale: {reason}"),
@@ -125,6 +128,7 @@ pub fn heading(cell: &Cell, stale: Option<&str>, model: &Model, theme: &Theme) -
         (clip(author, 40), author_style(author, theme).bold()),
         (state, style),
         (detail.unwrap_or_default(), theme.muted),
+        (written, author_style(writer, theme).bold()),
         (warning, theme.warning),
     ])
 }
@@ -143,6 +147,9 @@ pub fn footing(cell: &Cell, theme: &Theme) -> Styled {
     let mut parts = Vec::from_iter(versions);
     if !cell.replies.is_empty() {
         parts.push(format!("reply {}", about_tokens(bytes)));
+    }
+    if cell.can_revert() {
+        parts.push(format!("{} undoes the edit", key_of(Command::Revert)));
     }
     spaced([(parts.join(" · "), theme.muted)])
 }

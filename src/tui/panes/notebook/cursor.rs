@@ -108,6 +108,19 @@ impl Cursor {
         }
     }
 
+    /// To be called before code's edit of a cell is applied. What the person has typed there stays.
+    pub fn follow_edit(&mut self, id: CellId, source: &str, context: &mut Context<'_>) {
+        let (Focus::Editing(edited, editor), Some(cell)) = (&mut self.focus, context.model.cell(id)) else { return };
+        if *edited != id {
+            return;
+        }
+        if editor.text() == cell.source.replace("\r\n", "\n") {
+            **editor = Editor::new(source, cell.kind == CellKind::Code);
+        } else {
+            context.say("The agent has edited this cell too. What you typed will replace its text.");
+        }
+    }
+
     /// Keeps what was typed into a cell.
     pub fn commit(&self, context: &mut Context<'_>) {
         if let (Focus::Editing(_, editor), Some(cell)) = (&self.focus, self.cell(context.model))
@@ -259,6 +272,7 @@ impl Cursor {
         let kind = cell.kind;
         let source = cell.source.clone();
         let is_busy = cell.is_busy();
+        let can_revert = cell.can_revert();
         let count = context.model.notebook().order().len();
         match command {
             Command::Delete | Command::Cut => {
@@ -268,6 +282,12 @@ impl Cursor {
                 context.edit(Edit::Deleted { cell: id });
                 self.select_at(position.min(count.saturating_sub(2)), context);
             }
+            Command::Revert if can_revert && !is_busy => {
+                self.focus = Focus::Selected(Some(id));
+                context.edit(Edit::Reverted { cell: id });
+                self.select_at(position.min(context.model.notebook().order().len().saturating_sub(1)), context);
+            }
+            Command::Revert => context.say("This cell has no edit of the agent's to undo."),
             Command::Copy => {
                 self.clipboard = Some((kind, source.clone()));
                 context.emit(Effect::Copy(source));

@@ -39,6 +39,7 @@ pub fn applies(command: Command, cell: &Cell) -> bool {
         Command::Calls => !cell.calls.is_empty(),
         Command::ShowReply => [cell].into_iter().chain(&cell.earlier).any(|run| !run.replies.is_empty()),
         Command::ShowVersions => !cell.earlier.is_empty(),
+        Command::Revert => cell.can_revert(),
         _ => true,
     }
 }

@@ -25,7 +25,7 @@ use ratatui::layout::{Position, Rect};
 use ratatui_image::picker::Picker;
 use row::{Edge, Fold, Target};
 
-use crate::protocol::{Name, ToolInfo};
+use crate::protocol::{CellId, Name, ToolInfo};
 use crate::session::replay;
 use crate::tui::canvas::{Canvas, row_of, take_bottom, take_top};
 use crate::tui::commands::{Command, Scope};
@@ -59,6 +59,17 @@ impl Notebook {
     /// After anything that may have removed the selected cell.
     pub fn repair_selection(&mut self, model: &Model) {
         self.cursor.repair_selection(model);
+    }
+
+    pub fn follow_edit(&mut self, cell: CellId, source: &str, context: &mut Context<'_>) {
+        self.cursor.follow_edit(cell, source, context);
+    }
+
+    /// Whether the last thing that happened to the selected cell is an edit by code.
+    pub fn is_on_fresh_edit(&self, model: &Model) -> bool {
+        self.cursor
+            .cell(model)
+            .is_some_and(|cell| cell.can_revert() && (cell.number.is_none() || cell.ran_source.is_some()))
     }
 
     /// For another session's cells.
