@@ -61,7 +61,7 @@ struct Cli {
 enum Command {
     /// Offer run_python and the container tools over HTTP
     Serve(serve::Options),
-    /// Run code with your servers at hand
+    /// Run a script or a notebook, with your servers at hand
     Run(run::Options),
     /// List the servers that were found, and the entries that were skipped
     Servers {

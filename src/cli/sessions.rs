@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::output::{self, note, say, table};
 use crate::config::Settings;
+use crate::notebook::dependencies::Runs;
 use crate::notebook::export;
 use crate::notebook::storage::journal;
 use crate::notebook::storage::stored::{self, StoredSession};
@@ -34,6 +35,9 @@ pub struct ExportOptions {
     /// Ends in .ipynb, .py or .md [default: <the session's id>.ipynb]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Keep only the cell with this number, and those that it depends on
+    #[arg(long = "for", value_name = "CELL")]
+    for_cell: Option<String>,
 }
 
 pub async fn run(settings: &Settings, options: Options) -> Result<()> {
@@ -102,9 +106,16 @@ pub fn export(settings: &Settings, options: ExportOptions) -> Result<()> {
             stored::latest(&sessions).context("this workspace has no stored session. Use --workspace for another's.")?
         }
     };
-    let (notebook, damaged) = journal::load_checked(&session.journal(), session.is_running())?;
+    let (mut notebook, damaged) = journal::load_checked(&session.journal(), session.is_running())?;
+    let mut warnings = Vec::new();
+    if let Some(cell) = &options.for_cell {
+        let mut runs = Runs::default();
+        journal::read_checked(&session.journal(), session.is_running(), |event| runs.apply(event))?;
+        (notebook, warnings) =
+            runs.needed_by(cell, &notebook).with_context(|| format!("the session {}", describe(session)))?;
+    }
     let path = options.output.unwrap_or_else(|| format!("{}.ipynb", session.id).into());
-    let warnings = export::write(&notebook, &path)?;
+    warnings.extend(export::write(&notebook, &path)?);
     let cells = text::counted(notebook.order().len(), "cell");
     say(format!("Wrote {cells} to {}, from the session {}", path.display(), describe(session)));
     let newer = |other: &StoredSession| settings.session.is_none() && other.modified > session.modified;

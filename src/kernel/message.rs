@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::tunnel::Tunnel;
 use super::wire::{self, Frame};
 use super::workspace::FileError;
-use crate::protocol::{Display, Name, Names};
+use crate::protocol::{Display, Name, Names, RawBytes, ScriptNotice};
 use crate::util::text;
 
 const MAX_NOTES: usize = 20;
@@ -26,6 +26,10 @@ pub enum Message {
     Request {
         id: u64,
         json: Bytes,
+    },
+    Script {
+        number: u64,
+        notice: ScriptNotice,
     },
     /// A connection to the proxy, or why one was turned away.
     Connected(Result<Tunnel>),
@@ -113,6 +117,13 @@ impl Message {
         Ok(match kind {
             wire::READY => Self::Ready(text::shorten(&String::from_utf8_lossy(&payload), 20)),
             wire::OUTPUT => Self::Output { number: id, bytes: payload },
+            wire::ERROR_OUTPUT => {
+                Self::Script { number: id, notice: ScriptNotice::ErrorOutput(RawBytes(payload.into())) }
+            }
+            wire::INPUT_WANTED => Self::Script { number: id, notice: ScriptNotice::InputWanted },
+            wire::EXITED => {
+                Self::Script { number: id, notice: ScriptNotice::Exited(serde_json::from_slice(&payload)?) }
+            }
             wire::REQUEST => Self::Request { id, json: payload },
             wire::CANCEL => Self::Cancel { id },
             wire::DONE => Self::Done { number: id, done: serde_json::from_slice(&payload)? },

@@ -29,6 +29,7 @@ use tunnel::Tunnels;
 pub use tunnel::{Connector, Tunnel};
 pub use workspace::{FileError, FileErrorKind, MountedWorkspace};
 
+use crate::protocol::Invocation;
 use crate::sandbox::{Backend, Chunk, Sandbox, SandboxOptions};
 
 const BOOT: &str = include_str!("../../sandbox-image/boot.py");
@@ -50,6 +51,10 @@ pub struct Setup {
 #[derive(Debug)]
 pub enum Task {
     Cell(String),
+    Script {
+        source: String,
+        invocation: Invocation,
+    },
     /// A cell of a resume, with what the clock and randomness gave it at first.
     Rerun {
         source: String,
@@ -189,12 +194,20 @@ impl Kernel {
     pub fn run(&mut self, number: u64, task: Task) {
         match task {
             Task::Cell(source) => self.send(wire::RUN, number, source.as_bytes()),
+            Task::Script { source, invocation } => {
+                let script = serde_json::json!({"source": source, "invocation": invocation});
+                self.send(wire::SCRIPT, number, script.to_string().as_bytes());
+            }
             Task::Rerun { source, clock_and_random } => {
                 let rerun = serde_json::json!({"source": source, "clock_and_random": clock_and_random});
                 self.send(wire::RERUN, number, rerun.to_string().as_bytes());
             }
             Task::EndResume => self.send(wire::END_RESUME, number, &[]),
         }
+    }
+
+    pub fn give_input(&mut self, number: u64, bytes: &[u8]) {
+        self.send(wire::INPUT, number, bytes);
     }
 
     pub fn restart(&mut self) {

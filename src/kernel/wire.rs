@@ -21,6 +21,8 @@ pub const END_RESUME: u8 = 11;
 pub const RESTART: u8 = 12;
 pub const DETOUR: u8 = 50;
 pub const CERTIFICATES: u8 = 59;
+pub const SCRIPT: u8 = 90;
+pub const INPUT: u8 = 91;
 
 pub const READY: u8 = 20;
 pub const OUTPUT: u8 = 21;
@@ -30,6 +32,9 @@ pub const DONE: u8 = 24;
 pub const DIED: u8 = 25;
 pub const UNDONE: u8 = 26;
 pub const INSPECTED: u8 = 27;
+pub const ERROR_OUTPUT: u8 = 92;
+pub const INPUT_WANTED: u8 = 93;
+pub const EXITED: u8 = 94;
 
 #[derive(Debug, PartialEq)]
 pub struct Frame {

@@ -80,6 +80,11 @@ impl Cell {
         self.source.starts_with(SHELL_MARK) && self.author.as_ref().is_some_and(|author| author != PERSON)
     }
 
+    pub fn has_tag(&self, tag: &str) -> bool {
+        let tags = self.stored.get("metadata").and_then(|metadata| metadata["tags"].as_array());
+        tags.is_some_and(|tags| tags.iter().any(|other| other == tag))
+    }
+
     /// Whether [`crate::protocol::Edit::Reverted`] has anything to take back.
     pub fn can_revert(&self) -> bool {
         !self.replaced.is_empty()

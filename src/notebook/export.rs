@@ -22,6 +22,15 @@ pub fn save(notebook: &Notebook, path: &Path) -> Result<Vec<String>> {
     Ok(format.warnings(notebook))
 }
 
+/// Fails as [`write`] would for this path, and writes nothing.
+pub fn check_writable(path: &Path) -> Result<()> {
+    Format::of(path)?.check_replaceable(path)?;
+    let whole = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    tempfile::tempfile_in(whole.parent().unwrap_or(&whole))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 enum Format {
     Notebook,
@@ -39,14 +48,20 @@ impl Format {
         }
     }
 
-    fn write(self, notebook: &Notebook, path: &Path) -> Result<()> {
+    fn check_replaceable(self, path: &Path) -> Result<()> {
         if let Ok(existing) = path.metadata() {
+            ensure!(!existing.is_dir(), "{} is a folder; choose another name", path.display());
             // Replacing a file takes no right to write to it.
             ensure!(!existing.permissions().readonly(), "{} is read-only; choose another name", path.display());
             if matches!(self, Self::Notebook) && existing.len() > 0 {
                 ipynb::open(path).context("not overwriting a notebook that cannot be read; choose another name")?;
             }
         }
+        Ok(())
+    }
+
+    fn write(self, notebook: &Notebook, path: &Path) -> Result<()> {
+        self.check_replaceable(path)?;
         let bytes = match self {
             Self::Notebook => ipynb::to_bytes(notebook)?,
             Self::Script => script::of(notebook).into(),

@@ -1,9 +1,11 @@
 //! A notebook is what folding a session's events gives. It is plain data, with its file formats and its `storage`.
 
 mod cell;
+pub mod dependencies;
 pub mod export;
 pub mod ipynb;
 mod non_finite;
+pub mod parameters;
 mod script;
 pub mod session_magics;
 pub mod storage;

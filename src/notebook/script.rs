@@ -131,7 +131,7 @@ mod tests {
         let touched = |cell, read: &str, changed: &str| {
             vec![Event::Touched {
                 cell,
-                names: Names { read: vec![read.into()], changed: [(changed.into(), 0)].into() },
+                names: Names { read: vec![read.into()], changed: [(changed.into(), 0)].into(), ..Names::default() },
             }]
         };
         let failed = || Some(FailureKind::Raised("KeyError".into()));

@@ -206,6 +206,18 @@ pub struct Names {
     pub read: Vec<String>,
     /// Each with a small digest of its new value, by which a resume notices another outcome.
     pub changed: BTreeMap<String, u16>,
+    /// Of those among `changed` that hold plain values.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub kinds: BTreeMap<String, ValueKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ValueKind {
+    /// It cannot change, like a number.
+    Constant,
+    /// It does not change when it is read, like a list and unlike a file.
+    Data,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

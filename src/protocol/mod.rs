@@ -9,6 +9,7 @@ mod packages;
 mod path_pattern;
 mod ranking;
 mod request;
+mod script;
 mod servers;
 
 pub use event::*;
@@ -20,4 +21,5 @@ pub use packages::*;
 pub use path_pattern::{PathPattern, PathSpelling};
 pub use ranking::*;
 pub use request::*;
+pub use script::*;
 pub use servers::*;

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::grant::{Grant, HeldGrant};
 use super::op::Query;
+use super::script::ScriptNotice;
 use crate::protocol::{CellId, Event, Image, Ranking, Report, Rule, ToolInfo};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +35,7 @@ pub enum Notice {
         names: Vec<Name>,
     },
     Found(Query, Found),
+    Script(ScriptNotice),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

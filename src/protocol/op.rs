@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::grant::Grant;
+use super::script::{Invocation, RawBytes};
 use crate::protocol::{CellId, ChangedTool, Decision, Edit, Event, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +46,8 @@ pub enum Op {
     Introduce(String),
     Run(Submission),
     Cancel(CellId),
+    /// More of the standard input of the sender's script. Empty at its end.
+    Input(RawBytes),
     /// Stops the running cell, and drops the sender's waiting ones.
     Interrupt,
     Undo,
@@ -112,6 +115,8 @@ pub struct Submission {
     /// After this, an agent gets the output so far, and the cell goes on.
     pub wait: Option<Duration>,
     pub kind: SubmissionKind,
+    /// For a script.
+    pub invocation: Option<Invocation>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -120,8 +125,8 @@ pub enum SubmissionKind {
     Single,
     /// It is dropped if one of the sender's cells before it fails.
     Chained,
-    /// All its output is streamed, however long.
-    Script,
+    /// Of a notebook under `sandbook run`. All its output is streamed, however long.
+    Job,
     /// Its calls are answered from the record.
     Replay,
     Agent {

@@ -158,6 +158,7 @@ fn submission(arguments: &Arguments, context: &RequestContext<RoleServer>) -> Re
                 .is_some_and(|http| !http.headers.contains_key("mcp-session-id")),
             can_ask: elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none()),
         },
+        invocation: None,
     })
 }
 

@@ -232,7 +232,7 @@ impl World {
                 kernel.is_resuming = !matches!(task, Task::Cell(_));
                 assert!(!(kernel.is_resuming && kernel.is_writable), "a resume may write to the workspace");
                 match task {
-                    Task::Cell(source) => {
+                    Task::Cell(source) | Task::Script { source, .. } => {
                         self.holds_agents_code |= source.starts_with("work_of_Agent");
                         kernel.source = source;
                     }
@@ -403,11 +403,12 @@ impl World {
             wait: random.bool().then(|| Duration::from_secs(random.u64(..20))),
             kind: match client.role {
                 Role::Agent => SubmissionKind::Agent { can_ask: random.bool(), is_stateless: random.u8(..4) == 0 },
-                Role::Script => SubmissionKind::Script,
+                Role::Script => SubmissionKind::Job,
                 Role::Screen if random.bool() => SubmissionKind::Chained,
                 Role::Screen => SubmissionKind::Single,
             },
             timeout: None,
+            invocation: None,
         })
     }
 

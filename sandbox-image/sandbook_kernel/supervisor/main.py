@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .relay import Relay
+    from .script_pipes import ScriptPipes
 
 PIPE_SIZE = 1 << 20
 F_SETPIPE_SZ = 1031
@@ -81,6 +82,7 @@ class Supervisor:
         # Of a death or an undo. They go to the host when the next worker has said what it could restore.
         self.reports: list[tuple[int, int, dict[str, Any]]] = []
         self.reruns = Reruns()
+        self.script_pipes: ScriptPipes | None = None
         self.cell = 0
         self.running = False
         self.interrupts = 0
@@ -121,6 +123,8 @@ class Supervisor:
                 elif fd == self.output:
                     self.tell_host(self.take_output())
                     self.pause_output()
+                elif self.script_pipes and self.script_pipes.owns(fd):
+                    self.tell_host(self.script_pipes.ready(fd, events))
                 elif fd == self.child_exits:
                     self.reap()
                 elif fd == self.listener.fileno():
@@ -136,6 +140,13 @@ class Supervisor:
 
             self.relay = Relay(self.proxy_listener, self.poller, self.tell_host)
         return self.relay
+
+    def loaded_script_pipes(self) -> ScriptPipes:
+        if not self.script_pipes:
+            from .script_pipes import ScriptPipes
+
+            self.script_pipes = ScriptPipes(self.poller)
+        return self.script_pipes
 
     def milliseconds_to_wait(self) -> float | None:
         if not (self.output_resumes or self.next_interrupt):
@@ -165,10 +176,11 @@ class Supervisor:
             written += os.write(self.host_out, memoryview(frames)[written:])
 
     def take_output(self) -> bytes:
-        """A frame with what has been printed, if anything has."""
+        """Frames with what has been printed, if anything has."""
+        errors = self.script_pipes.take_errors() if self.script_pipes else b""
         if not self.output_poller.poll(0):
-            return b""
-        return wire.frame(wire.OUTPUT, self.cell, self.read(self.output))
+            return errors
+        return wire.frame(wire.OUTPUT, self.cell, self.read(self.output)) + errors
 
     def pause_output(self) -> None:
         self.poller.modify(self.output, 0)
@@ -191,6 +203,8 @@ class Supervisor:
             elif kind == wire.INTERRUPT:
                 if self.running and number == self.cell and not self.interrupts:
                     self.next_interrupt = time.monotonic()
+            elif kind == wire.INPUT:
+                self.loaded_script_pipes().give_input(number, payload)
             elif kind == wire.RESTART:
                 self.restart()
             else:
@@ -219,6 +233,9 @@ class Supervisor:
             message = wire.frame(kind, number, payload)
             if kind == wire.SETUP:
                 self.setup = message
+            elif kind == wire.SCRIPT:
+                is_terminal = codec.loads(payload)["invocation"]["input_is_terminal"]
+                self.tell_host(self.loaded_script_pipes().open(number, is_terminal, self.listener))
             self.send(self.worker, message)
 
     def undo(self) -> None:
@@ -303,10 +320,12 @@ class Supervisor:
             if not self.running:
                 self.send(channel, wire.frame(wire.REHEARSE))
             self.release_held()
-        elif kind == wire.INSPECTED:
-            self.tell_host(wire.frame(kind, number, payload))
+        elif kind in (wire.INSPECTED, wire.INPUT_WANTED, wire.EXITED):
+            self.tell_host(self.take_output() + wire.frame(kind, number, payload))
 
     def end_cell(self) -> None:
+        if self.script_pipes:
+            self.script_pipes.close_input()
         self.running = False
         self.interrupts = 0
         self.next_interrupt = None

@@ -16,10 +16,14 @@ PART = 8
 WORKSPACE = 9
 # A cell of a resume, the end of the resume, and a fresh Python in the same sandbox.
 RERUN, END_RESUME, RESTART = 10, 11, 12
+# A cell with arguments and streams of its own, and more of its standard input.
+SCRIPT, INPUT = 90, 91
 # These are answered with DONE.
-RUNS = (RUN, RERUN, END_RESUME)
+RUNS = (RUN, RERUN, END_RESUME, SCRIPT)
 # To the host.
 READY, OUTPUT, REQUEST, CANCEL, DONE, DIED, UNDONE, INSPECTED = 20, 21, 22, 23, 24, 25, 26, 27
+# To the host, for `sandbook run`.
+ERROR_OUTPUT, INPUT_WANTED, EXITED = 92, 93, 94
 # From the worker to the supervisor, and back.
 CHECKPOINT, REHEARSE, NUMBERED = 40, 41, 42
 # Both ways, on the shortcut: the answer goes through the supervisor.

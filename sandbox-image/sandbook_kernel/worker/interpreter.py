@@ -27,6 +27,7 @@ class Outcome:
         self.shown: list[dict[str, Any]] = []
         self.errors: list[BaseException] = []
         self.usage: Usage | None = None
+        self.exit: SystemExit | None = None
 
     def describe_names(self) -> dict[str, Any]:
         try:
@@ -74,7 +75,11 @@ class Interpreter:
 
                 vars(builtins)["_"] = values[-1]
                 outcome.shown += describe_result(values[-1])
-        except (Exception, SystemExit) as error:
+        except SystemExit as error:
+            outcome.exit = error
+            if error.code not in (0, None):
+                outcome.errors.append(error)
+        except Exception as error:
             outcome.errors.append(error)
         if os.getpid() != pid:
             return

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .loop import SessionLoop
+    from .script import Script
 
 # A fork keeps two cores busy for longer than a reply takes to reach the agent.
 REPLY_TIME = 0.002
@@ -117,10 +118,22 @@ class Worker:
             elif kind == wire.RUN:
                 self.report(wire.DONE, number, self.run(number, payload.decode(), None))
                 self.take_checkpoint()
+            elif kind == wire.SCRIPT:
+                self.run_script(number, **codec.loads(payload))
             elif kind == wire.RERUN:
                 self.rerun(number, **codec.loads(payload))
             elif kind == wire.END_RESUME:
                 self.end_resume(number)
+
+    def run_script(self, number: int, source: str, invocation: dict[str, Any]) -> None:
+        from .script import Script
+
+        script = Script(number, invocation, vars(self.main))
+        done = self.run(number, source, None, script)
+        script.clean_up()
+        self.report(wire.DONE, number, done)
+        if not script.is_last:
+            self.take_checkpoint()
 
     def rerun(self, number: int, source: str, clock_and_random: str) -> None:
         if not self.is_resuming:
@@ -204,8 +217,12 @@ class Worker:
         if self.interruptible and not (self.loop and self.loop.cancel_waiting_cell()):
             raise KeyboardInterrupt
 
-    def run(self, number: int, source: str, clock_and_random: str | None) -> dict[str, Any]:
+    def run(
+        self, number: int, source: str, clock_and_random: str | None, script: Script | None = None
+    ) -> dict[str, Any]:
         self.prepare()
+        if script:
+            script.begin()
         workspace.begin_cell()
         outcome = Outcome()
         try:
@@ -213,6 +230,8 @@ class Worker:
                 recording.begin(clock_and_random)
                 self.interruptible = self.link.is_in_a_cell = True
                 self.interpreter.execute(number, source, outcome)
+                if script:
+                    script.finish(outcome.exit)
             finally:
                 self.interruptible = self.link.is_in_a_cell = False
         except BaseException as error:
@@ -221,6 +240,9 @@ class Worker:
         self.streams.restore()
         if os.getpid() != self.pid:
             _end_forked_child(outcome)
+        if outcome.exit and all(error is outcome.exit for error in outcome.errors):
+            code = outcome.exit.code
+            self.report(wire.EXITED, number, code & 0xFF if isinstance(code, int) else int(code is not None))
         done = {"shown": outcome.shown, **recording.end(bool(outcome.errors)), "names": outcome.describe_names()}
         if outcome.errors:
             done.update(error=outcome.describe_errors(), trouble=workspace.trouble(outcome.errors[0]))

@@ -17,6 +17,9 @@ SIZED = (list, dict, set, bytearray)
 SCOPES = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.Lambda, _ast.ClassDef)
 COMPREHENSIONS = (_ast.ListComp, _ast.SetComp, _ast.DictComp, _ast.GeneratorExp)
 MUTATORS = {"append", "extend", "insert", "remove", "pop", "clear", "sort", "reverse", "update", "add", "discard"}
+CONSTANTS = (int, str, float, bool, type(None), bytes, complex, range)
+CONTAINERS = (list, dict, tuple, set, frozenset)
+ARRAYS = ("ndarray", "DataFrame", "Series", "float64", "int64")
 MODULES_OF_PLAIN_VALUES = ("datetime", "decimal", "uuid")
 
 
@@ -68,9 +71,11 @@ class Usage:
         changed = {name for name, _ in after.items() ^ self._before.items()}
         if ran_to_its_end:
             changed |= self._written & after.keys()
+        values = {name: self._namespace.get(name) for name in sorted(changed)[:MAX_NAMES]}
         return {
             "read": sorted(self._loaded)[:MAX_NAMES],
-            "changed": {name: _digest(self._namespace.get(name)) for name in sorted(changed)[:MAX_NAMES]},
+            "changed": {name: _digest(value) for name, value in values.items()},
+            "kinds": {name: kind for name, value in values.items() if (kind := _kind(value, 3))},
         }
 
 
@@ -96,6 +101,21 @@ def _changed_in_place(node: Any) -> str | None:
     while type(node) in (_ast.Subscript, _ast.Attribute):
         node = node.value
     return node.id if type(node) is _ast.Name else None
+
+
+def _kind(value: Any, depth: int) -> str | None:
+    """A constant cannot change, and data does not change when it is read. Of a container, the first items are seen."""
+    kind = type(value)
+    if kind in CONSTANTS:
+        return "constant"
+    if kind in CONTAINERS:
+        items = islice(value.values() if kind is dict else value, 3 if depth else 0)
+        return "data" if all(_kind(item, depth - 1) for item in items) else None
+    library = str(kind.__module__).partition(".")[0]
+    if library in MODULES_OF_PLAIN_VALUES and kind.__name__ != "Context":
+        return "constant"
+    is_array = library in ("numpy", "pandas", "polars") and kind.__name__ in ARRAYS
+    return "data" if is_array else None
 
 
 def _digest(value: object) -> int:

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use tokio::sync::mpsc;
 
-use crate::protocol::{Notice, Op, Subject};
+use crate::protocol::{Notice, Op, ScriptNotice, Shown, Subject};
 
 /// A peer that falls this many notices or bytes behind is dropped, and may join again.
 pub const MAX_UNREAD: usize = 50_000;
@@ -55,6 +55,8 @@ pub fn size_of(notice: &Notice) -> usize {
                 Subject::Approval { arguments: text, .. } | Subject::Cell { source: text, .. } => text.len(),
                 _ => 0,
             },
+            Notice::Script(ScriptNotice::Output(bytes) | ScriptNotice::ErrorOutput(bytes)) => bytes.0.len(),
+            Notice::Script(ScriptNotice::Shown(Shown::Value { text, .. })) => text.len(),
             Notice::Servers(_) | Notice::Found(..) | Notice::Names { .. } => LARGE,
             _ => 0,
         }

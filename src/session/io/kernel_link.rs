@@ -83,6 +83,7 @@ impl KernelLink {
             (_, State::Down | State::Starting(_)) | (Command::Share(_), _) => {}
             (Command::SetUp(setup), State::Up(kernel, _)) => kernel.set_up(&setup),
             (Command::Run { number, task }, State::Up(kernel, _)) => kernel.run(number, task),
+            (Command::Input { number, bytes }, State::Up(kernel, _)) => kernel.give_input(number, &bytes),
             (Command::Restart, State::Up(kernel, _)) => kernel.restart(),
             (Command::Interrupt { number }, State::Up(kernel, _)) => kernel.interrupt(number),
             (Command::Undo, State::Up(kernel, _)) => kernel.undo(),
@@ -230,6 +231,7 @@ impl KernelLink {
                 return None;
             }
             Message::Output { number, bytes } => return Some(Input::Output { number, bytes }),
+            Message::Script { number, notice } => return Some(Input::Script { number, notice }),
             Message::Cancel { id } => return Some(Input::Cancelled(id)),
             Message::Died { number, death } => std::future::ready(Input::Died { number, death }).boxed(),
             Message::Undone(rollback) => return Some(Input::Undone(rollback)),

@@ -42,6 +42,8 @@ pub struct Subscribers {
     /// Read from the journal when a cell first asks for it.
     notebook: Option<OpenNotebook>,
     status: Status,
+    /// The last [`Event::SetUp`], which a notebook that a script writes needs for its replay.
+    set_up: Option<Event>,
 }
 
 impl Subscribers {
@@ -76,6 +78,9 @@ impl Subscribers {
         {
             pending.push(Notice::History { journal: journal.path().into(), length: journal.length() });
         }
+        if role == Role::Script {
+            pending.extend(self.set_up.clone().map(Notice::Event));
+        }
         if role != Role::Agent {
             pending.push(Notice::Status(self.status.clone()));
         }
@@ -95,9 +100,14 @@ impl Subscribers {
                 if let Some(notebook) = &mut self.notebook {
                     notebook.apply(event.clone());
                 }
+                let is_set_up = matches!(event, Event::SetUp { .. });
+                if is_set_up {
+                    self.set_up = Some(event.clone());
+                }
                 let cell = event.cell();
                 let is_recipient = |peer, subscriber: &Subscriber| match subscriber.role {
                     Role::Screen => known_to != Some(peer),
+                    Role::Script if is_set_up => true,
                     _ => cell.is_some() && subscriber.followed == cell,
                 };
                 self.enqueue(is_recipient, || Notice::Event(event.clone().abridged()));

@@ -20,8 +20,8 @@ use super::resume::record::{self, Record};
 use crate::grants::{GrantMessage, Snapshot};
 use crate::kernel::{Death, Rollback, Setup};
 use crate::protocol::{
-    Answer, CellId, Decision, Edit, Event, Hello, Name, Notice, Op, Reply, Request, Role, RuleKind, Shown, Status,
-    Submission,
+    Answer, CellId, Decision, Edit, Event, Hello, Name, Notice, Op, Reply, Request, Role, RuleKind, ScriptNotice,
+    Shown, Status, Submission,
 };
 use crate::session::state::resume::history::RecordedSession;
 use crate::tools::Elicitation;
@@ -61,6 +61,10 @@ pub enum Input {
         shown: Shown,
     },
     Cancelled(RequestId),
+    Script {
+        number: u64,
+        notice: ScriptNotice,
+    },
     Done {
         number: u64,
         outcome: Outcome,
@@ -186,8 +190,12 @@ impl Core {
                 context.out.command(Command::Answer(id, record::plain(Value::Null)));
             }
             Input::Cancelled(id) => context.requests.abandon(vec![id], context.out),
+            Input::Script { number, notice } => cells.pass_to_script(number, notice, context.out),
             Input::Done { number, outcome } => cells.done(number, outcome, context),
-            Input::Died { number, death } => cells.died(number, &death, context),
+            Input::Died { number, death } => {
+                cells.tell_script_of_death(number, &death, context.out);
+                cells.died(number, &death, context)
+            }
             Input::Undone(rollback) => cells.undone(rollback, context),
             Input::Inspected { id, names } => {
                 context.out.tell((id >> 32) as PeerId, Notice::Names { id: id as u32, names })
@@ -302,6 +310,7 @@ impl Core {
                 replies.cancel(cell, out);
                 self.cancel(|queued| queued.cell == cell, Stop::Cancelled, "Cancelled before it ran.");
             }
+            Op::Input(bytes) => cells.give_input(peer, bytes, out),
             Op::Interrupt => {
                 cells.interrupt(Stop::Person, out);
                 self.cancel(|queued| queued.sender.peer == peer, Stop::Person, "Cancelled before it ran.");
@@ -365,7 +374,7 @@ impl Core {
 
     fn submit(&mut self, peer: PeerId, role: Role, submission: Submission) {
         let limits = self.policy.limits_for_cell(peer, &submission);
-        let Submission { cell, source, author, kind, .. } = submission;
+        let Submission { cell, source, author, kind, invocation, .. } = submission;
         let author = if role == Role::Agent { agent_name(&author) } else { tidy_name(&author) };
         let sender = Sender { peer, role, author, kind };
         let only_waits = role == Role::Agent && source.trim().is_empty();
@@ -375,7 +384,7 @@ impl Core {
         if role == Role::Script {
             self.out.dispatch(Dispatch::Follow(peer, cell));
         }
-        let queued = QueuedCell { cell, source, sender: sender.clone(), limits, preface: None };
+        let queued = QueuedCell { cell, source, sender: sender.clone(), limits, preface: None, invocation };
         match self.cells.accept(queued, self.peers.is_paused(&sender), &mut self.out) {
             Ok(()) if role == Role::Agent => self.replies.expect(cell, &sender, limits.wait),
             Ok(()) => {}

@@ -57,6 +57,11 @@ pub enum Command {
     Interrupt {
         number: u64,
     },
+    /// For a script's standard input.
+    Input {
+        number: u64,
+        bytes: Vec<u8>,
+    },
     Undo,
     Inspect {
         id: u64,

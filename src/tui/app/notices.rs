@@ -58,7 +58,7 @@ pub fn handle_notice(notice: Notice, components: &mut Components, context: &mut 
             }
             components.explorer.found(query, found, context);
         }
-        Notice::History { .. } => {}
+        Notice::History { .. } | Notice::Script(_) => {}
     }
 }
 

@@ -89,6 +89,7 @@ impl Stage {
         let names = Names {
             read: read.iter().map(|&name| name.into()).collect(),
             changed: changed.iter().map(|&name| (name.into(), 0)).collect(),
+            ..Names::default()
         };
         self.tell(Event::Touched { cell, names })
     }

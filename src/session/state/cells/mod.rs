@@ -6,6 +6,7 @@ pub mod queue;
 mod recovery;
 mod resuming;
 pub mod run;
+mod scripts;
 pub mod transcript;
 pub mod variables;
 pub mod workspace_access;
@@ -27,8 +28,8 @@ use super::effects::{Command, Effects};
 use super::replies::{Replies, ReplyPart};
 use super::resume::Resume;
 use super::resume::comparison::RESUME_HINT;
-use crate::kernel::{Exception, Setup, Task};
-use crate::notebook::session_magics::{restarts_after, without_session_magics};
+use crate::kernel::{Exception, Setup};
+use crate::notebook::session_magics::restarts_after;
 use crate::protocol::{
     CellId, Event, Failure, FailureKind, Names, Notice, Question, Reply, Role, Shown, Status, SubmissionKind,
 };
@@ -220,12 +221,12 @@ impl Cells {
         let mode = if queued.sender.kind == SubmissionKind::Replay { Mode::Replayed } else { Mode::Live };
         // Even a live replay leaves the workspace as it is.
         self.workspace.begin_cell(if self.options.is_replay { Mode::Replayed } else { mode }, context.out);
-        context.out.command(Command::Run { number, task: Task::Cell(without_session_magics(&queued.source)) });
+        context.out.command(Command::Run { number, task: scripts::task_for(&queued) });
         self.kernel.record(context.out);
         self.kernel.mark_stale();
         self.magic_done_for = None;
         let output_mode =
-            if queued.sender.kind == SubmissionKind::Script { OutputMode::Unlimited } else { OutputMode::Limited };
+            if queued.sender.kind == SubmissionKind::Job { OutputMode::Unlimited } else { OutputMode::Limited };
         let run = Run::start(queued.cell, number, queued.limits.timeout, output_mode, context.out);
         let rules = context.policy.rules();
         if !rules.is_empty() {
@@ -238,6 +239,7 @@ impl Cells {
     }
 
     pub fn output(&mut self, number: u64, bytes: &[u8], out: &mut Effects) {
+        self.print_for_script(number, bytes, out);
         if let Some(run) = self.run_mut().filter(|run| run.number() == number) {
             run.output(bytes, out);
         }
@@ -248,12 +250,16 @@ impl Cells {
     }
 
     pub fn show(&mut self, shown: Shown, out: &mut Effects) {
+        self.show_to_script(&shown, out);
         if let Some(run) = self.run_mut() {
             run.show(shown, out);
         }
     }
 
     pub fn done(&mut self, number: u64, outcome: Outcome, context: &mut Context) {
+        for shown in &outcome.shown {
+            self.show_to_script(shown, context.out);
+        }
         let Outcome { shown, error, names, clock_and_random, has_unrecorded_values, misses_old_name } = outcome;
         let Some(LastRun { run, queued, .. }) = self.last.as_mut() else { return };
         if run.is_finished() || run.number() != number {

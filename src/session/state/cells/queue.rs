@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
 
-use crate::protocol::{CellId, Event, Failure, FailureKind, Notice, Question, Role, Subject};
+use crate::protocol::{CellId, Event, Failure, FailureKind, Invocation, Notice, Question, Role, Subject};
 use crate::session::state::calls::policy::CellLimits;
 use crate::session::state::effects::Effects;
 use crate::session::state::peers::Sender;
@@ -24,6 +24,7 @@ pub struct QueuedCell {
     pub limits: CellLimits,
     /// What its reply starts with.
     pub preface: Option<String>,
+    pub invocation: Option<Invocation>,
 }
 
 struct Waiting {
@@ -214,6 +215,7 @@ pub mod tests {
             sender: Sender { author: author.into(), ..Sender::agent(1) },
             limits: CellLimits { timeout: Duration::from_secs(10), max_calls: 3, wait: None },
             preface: None,
+            invocation: None,
         }
     }
 

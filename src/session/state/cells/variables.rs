@@ -174,7 +174,7 @@ mod tests {
     fn an_agent_hears_of_the_persons_edit_then_of_its_run_and_its_undoing() {
         let mut variables = Variables::default();
         let mut announcements = Announcements::default();
-        let names = Names { read: Vec::new(), changed: [("x".into(), 1)].into() };
+        let names = Names { changed: [("x".into(), 1)].into(), ..Names::default() };
         announcements.meet(AgentId::Peer(1));
         variables.note_run(&queued_cell(10, "agent"), 1, &names, &mut announcements);
         variables.note_edit(10, "x = 2", &mut announcements);

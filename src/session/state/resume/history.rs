@@ -177,8 +177,11 @@ mod tests {
     use crate::protocol::{Failure, FailureKind, Names};
 
     fn run(read: &[&str], changed: &str, failure: Option<FailureKind>) -> Cell {
-        let names =
-            Names { read: read.iter().map(|name| name.to_string()).collect(), changed: [(changed.into(), 0)].into() };
+        let names = Names {
+            read: read.iter().map(|name| name.to_string()).collect(),
+            changed: [(changed.into(), 0)].into(),
+            ..Names::default()
+        };
         let failure = failure.map(|kind| Failure::new(kind, ""));
         Cell { state: CellState::Finished, source: changed.into(), names, failure, ..Cell::default() }
     }

@@ -1,0 +1,118 @@
+"""Makes a cell a script, for `sandbook run`: arguments, `__file__`, its own streams, and Python's steps at exit."""
+
+from __future__ import annotations
+
+import io
+import os
+import select
+import sys
+from binascii import a2b_base64
+from types import ModuleType
+
+from ..transport import descriptors, link, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Script:
+    def __init__(self, number: int, invocation: dict[str, Any], namespace: dict[str, Any]) -> None:
+        self._number = number
+        self._invocation = invocation
+        self._namespace = namespace
+        self._folder: str | None = None
+        self._input, self._errors = _receive_pipes()
+        self.is_last: bool = invocation["is_last"]
+
+    def begin(self) -> None:
+        sys.argv[:] = map(_decode, self._invocation["arguments"])
+        if self._invocation["file"]:
+            file = self._namespace["__file__"] = _decode(self._invocation["file"])
+            self._folder = os.path.dirname(file)
+            sys.path.insert(0, self._folder)
+        if not self._invocation["merges_errors"]:
+            os.dup2(self._errors, 2)
+        raw: Any
+        if self._invocation["input_is_terminal"]:
+            raw = _Terminal(self._input, self._number)
+        else:
+            os.dup2(self._input, 0)
+            raw = io.FileIO(0, closefd=False)
+        raw.name = "<stdin>"
+        stdin = io.TextIOWrapper(io.BufferedReader(raw), encoding="utf-8", newline="\n")
+        vars(sys).update(stdin=stdin, __stdin__=stdin)
+
+    def finish(self, exit: SystemExit | None) -> None:
+        """While the script still has its streams, and can be interrupted."""
+        if exit and not isinstance(exit.code, (int, type(None))):
+            print(exit.code, file=sys.stderr)
+        if self.is_last:
+            if "threading" in sys.modules:
+                sys.modules["threading"]._shutdown()
+            __import__("atexit")._run_exitfuncs()
+
+    def clean_up(self) -> None:
+        if self.is_last:
+            return self._close_files()
+        empty = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(empty, 0)
+        for fd in {empty, self._input, self._errors} - {0}:
+            try:
+                os.close(fd)
+            except OSError:
+                continue  # The script has closed it.
+        sys.argv[:] = [""]
+        self._namespace.pop("__file__", None)
+        if self._folder in sys.path:
+            sys.path.remove(self._folder)
+
+    def _close_files(self) -> None:
+        """Many scripts leave that to Python's exit, which a sandbox that is stopped never reaches."""
+        from ..recovery import instances
+
+        for name in reversed(list(self._namespace)):
+            if not isinstance(self._namespace.get(name), (ModuleType, type, type(_decode))):
+                self._namespace.pop(name, None)
+        # Text first, since it is flushed into the others.
+        for stream in instances.of_class(io.TextIOWrapper) + instances.of_class(io.BufferedWriter):
+            try:
+                if stream.writable():
+                    stream.flush()
+            except (OSError, ValueError):
+                continue  # It is closed.
+
+
+class _Terminal(io.RawIOBase):
+    """Reads the terminal only when the script does, since a pager or the shell may be reading it too."""
+
+    def __init__(self, pipe: int, number: int) -> None:
+        self._pipe = pipe
+        self._number = number
+
+    def readable(self) -> bool:
+        return True
+
+    def isatty(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 0
+
+    def readinto(self, buffer: Any) -> int:
+        if not select.select([self._pipe], [], [], 0)[0]:
+            link.current().send(wire.INPUT_WANTED, self._number)
+        return os.readv(self._pipe, [buffer])
+
+
+def _receive_pipes() -> list[int]:
+    """A worker that died may have left its own pair unread."""
+    received = [descriptors.receive(link.door), descriptors.receive(link.door)]
+    while select.select([link.door], [], [], 0)[0]:
+        os.close(received.pop(0))
+        received.append(descriptors.receive(link.door))
+    return received
+
+
+def _decode(encoded: str) -> str:
+    return os.fsdecode(a2b_base64(encoded))

@@ -1,0 +1,120 @@
+//! `sandbook run NOTEBOOK.ipynb`, and jobs as cron starts them.
+
+use crate::support::*;
+
+/// Each cell is a tag, which may be empty, and its code. All have an old output.
+fn write_notebook(world: &World, cells: &[(&str, &str)]) {
+    let old = json!([{"output_type": "stream", "name": "stdout", "text": "stale"}]);
+    let cell = |(tag, source): &(&str, &str)| json!({"cell_type": "code", "metadata": {"tags": [tag]}, "source": source, "outputs": old, "execution_count": 9});
+    let cells: Vec<_> = cells.iter().map(cell).collect();
+    world.write(
+        "work/job.ipynb",
+        json!({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells}).to_string(),
+    );
+}
+
+fn run(world: &World, flags: &[&str], status: i32) -> String {
+    world.sandbook(&["run", "job.ipynb"]).args(flags).exits(status)
+}
+
+fn written_cells(world: &World) -> Vec<Value> {
+    serde_json::from_str::<Value>(&world.read("work/out.ipynb")).unwrap()["cells"].as_array().unwrap().clone()
+}
+
+#[test]
+fn parameters_follow_papermill_and_the_output_replays() {
+    let world = World::new();
+    world.with_mock();
+    write_notebook(
+        &world,
+        &[("", "n = 0"), ("parameters", "n = a = b = c = 1"), ("", "print([n, a, b, c], mcp_mock.counter()['count'])")],
+    );
+    let before = world.read("work/job.ipynb");
+    let flags = [
+        "-p",
+        "n",
+        "-7",
+        "-p",
+        "a",
+        "007",
+        "-p",
+        "b",
+        r#"{"k": [true, null]}"#,
+        "-p",
+        "c",
+        "it's \"x\"\n",
+        "-o",
+        "out.ipynb",
+    ];
+    assert_eq!(run(&world, &flags, 0), "[-7, '007', {'k': [True, None]}, 'it\\'s \"x\"\\n'] 1\n");
+    assert_eq!(written_cells(&world)[2]["metadata"]["tags"], json!(["injected-parameters"]));
+    assert_eq!(world.read("work/job.ipynb"), before);
+    world.sandbook(&["replay", "out.ipynb"]).exits(0).has("4 cells replayed");
+
+    world.sandbook(&["run", "out.ipynb", "-p", "n", "2", "-o", "out.ipynb"]).exits(0).has("[2, 1, 1, 1]");
+    assert_eq!(written_cells(&world).len(), 4);
+    write_notebook(&world, &[("", "print(n)")]);
+    assert_eq!(run(&world, &["-p", "n", "1.5"], 0), "1.5\n");
+}
+
+#[test]
+fn a_job_stops_at_a_failure_or_an_exit_and_is_written_without_old_outputs() {
+    let world = World::new();
+    for (ending, status, error) in
+        [("{}['k']", 1, "KeyError"), ("raise SystemExit(3)", 1, "SystemExit"), ("raise SystemExit(0)", 0, "")]
+    {
+        write_notebook(
+            &world,
+            &[("raises-exception", "1 / 0"), ("skip-execution", "1 / 0"), ("", ending), ("", "print('went on')")],
+        );
+        run(&world, &["--output", "out.ipynb"], status).has(error).lacks("went on");
+        let cells = written_cells(&world);
+        assert_eq!(cells[2]["outputs"][0]["ename"].as_str().unwrap_or_default(), error);
+        assert_eq!((&cells[3]["outputs"], &cells[3]["execution_count"]), (&json!([]), &Value::Null));
+    }
+}
+
+#[test]
+fn bad_input_is_named_before_anything_runs() {
+    let world = World::new();
+    write_notebook(&world, &[("", "print('it' + ' ran')")]);
+    run(&world, &["-p", "city", "--output", "out.ipynb"], 2).has("\"city\" has no value");
+    run(&world, &["-p", "a-b", "1"], 2).has("a-b");
+    run(&world, &["--output", "absent/out.ipynb"], 1).has("absent/out.ipynb").lacks("it ran");
+    world.write("work/job.ipynb", "{\"cells\": [");
+    run(&world, &["--output", "out.ipynb"], 1).has("job.ipynb");
+    assert!(!world.path("work/out.ipynb").exists());
+}
+
+#[test]
+fn a_job_that_is_terminated_is_written_whole() {
+    let world = World::new();
+    write_notebook(&world, &[("", "print('begun')\nimport time\ntime.sleep(600)"), ("", "1")]);
+    let log = std::fs::File::create(world.path("log")).unwrap();
+    let mut job = Process(world.sandbook(&["run", "job.ipynb", "-o", "out.ipynb"]).stdout(log).spawn().unwrap());
+    eventually("it had begun", || world.read("log").contains("begun"));
+    assert_eq!(job.signal(nix::sys::signal::Signal::SIGTERM).code(), Some(130));
+    assert_eq!(written_cells(&world)[0]["outputs"][1]["ename"], "Cancelled");
+}
+
+#[test]
+fn under_cron_the_working_folder_is_named_as_the_cause() {
+    let world = World::new();
+    world.write("work/città.txt", "caffè");
+    let script = world.write("work/jobs/job.py", "print(open('città.txt').read())");
+    world.sandbook(&["allow", "files", "read"]).exits(0);
+    let cron = || {
+        let mut command = world.sandbook(&["run", script.to_str().unwrap()]);
+        command
+            .env_remove("LANG")
+            .env_remove("SANDBOOK_PYTHON")
+            .env("PATH", "/usr/bin:/bin")
+            .current_dir(world.path("home"));
+        command
+    };
+    let workspace = world.path("work").display().to_string();
+    cron().exits(1).has("working folder").has(&format!("--workspace {workspace}"));
+    assert_eq!(cron().args(["--workspace", &workspace]).exits(0), "caffè\n");
+    world.write("work/jobs/job.py", "1 / 0");
+    cron().exits(1).lacks("working folder");
+}
