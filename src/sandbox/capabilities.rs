@@ -8,7 +8,7 @@ pub const LIMITS: [&str; 3] = ["memory", "pids", "cpus"];
 pub struct Capabilities {
     /// A writable folder inside, where commands start.
     pub working_directory: PathBuf,
-    /// Whether the host's folders can appear inside, whole or with parts of them hidden.
+    /// Whether the host's folders can be mounted inside.
     pub mounts: bool,
     /// Whether it can write to the host's folders under the user's own id.
     pub writes_as_user: bool,

@@ -64,6 +64,11 @@ pub trait Backend: Send + Sync {
         self.capabilities().mounts
     }
 
+    /// Whether it can show a host folder with parts of it hidden, through [`Sandbox::start_mounter`].
+    fn shares_folders(&self) -> bool {
+        self.capabilities().mounts
+    }
+
     /// Whether it honours the [`PodSettings`].
     fn makes_pods(&self) -> bool {
         false

@@ -21,7 +21,7 @@ INTERPRETER = _interpreter()
 # Without a mount, the packages are copied in.
 IS_MOUNTED = "SANDBOOK_PACKAGES" in os.environ
 FOLDER = os.path.join(
-    os.environ.get("SANDBOOK_PACKAGES") or os.environ.get("TMPDIR", "/tmp") + "/.packages", INTERPRETER
+    os.environ.get("SANDBOOK_PACKAGES") or os.environ.get("SANDBOOK_TEMPORARY", "/tmp") + "/.packages", INTERPRETER
 )
 HAS_SOME_TO_COPY = bool(os.environ.pop("SANDBOOK_PACKAGES_TO_COPY", ""))
 

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 class Reruns:
     def __init__(self) -> None:
-        temporary = os.environ.get("TMPDIR", "/tmp")
+        # Under landlock it is the real path of /tmp, below which the workspace can never lie.
+        temporary = os.environ.get("SANDBOOK_TEMPORARY", "/tmp")
         # With their devices, since the user's workspace may later be mounted over one.
         self._folders = {folder: os.stat(folder).st_dev for folder in (os.getcwd(), temporary) if os.path.isdir(folder)}
         # The user's mounts, and the packages where they are copied in.

@@ -117,7 +117,7 @@ impl Files {
         let capabilities = self.backend.capabilities();
         let label = || self.backend.label();
         ensure!(
-            capabilities.mounts,
+            self.backend.shares_folders(),
             "the sandbox ({}) cannot show a folder with its secrets hidden. Choose another --sandbox",
             label()
         );

@@ -8,13 +8,23 @@ use libc::*;
 use nix::errno::Errno;
 use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 
+use super::files::{CALLS_TO_REWRITE, FILE_CALLS};
 use crate::sandbox::linux::seccomp::{Rules, compile, install};
 
 const F_SETOWN_EX: c_int = 15;
 const SOCKET_KIND: u64 = 0xf;
 const ACCESS_MODE: u64 = 0b11;
-/// Any other could change a file that is open only for reading, or list the network's interfaces.
-const HARMLESS_IOCTLS: [Ioctl; 7] = [TCGETS, TCGETS2, TIOCGWINSZ, FIONREAD, FIONBIO, FIOCLEX, FIONCLEX];
+/// Any other could change a file that is open only for reading, or list the network's interfaces. Most are for
+/// terminals, of which the sandbox can open only its own.
+#[rustfmt::skip]
+const HARMLESS_IOCTLS: [Ioctl; 27] = [
+    FIONREAD, FIONBIO, FIOCLEX, FIONCLEX, TCGETS, TCSETS, TCSETSW, TCSETSF, TCGETS2, TCSETS2, TCSETSW2, TCSETSF2,
+    TCFLSH, TCSBRK, TCXONC, TIOCOUTQ, TIOCPKT, TIOCGWINSZ, TIOCSWINSZ, TIOCGPTN, TIOCSPTLCK, TIOCSCTTY, TIOCNOTTY,
+    TIOCGPGRP, TIOCSPGRP, TIOCGSID, TIOCGETD,
+];
+/// As `WATCHED` in the mounter's `syscalls.py`: the 64 descriptors from this one.
+const FIRST_WATCHED: c_int = 960;
+const WATCHED_BITS: u64 = 0xffff_ffc0;
 
 #[rustfmt::skip]
 const UNSUPPORTED: &[c_long] = &[
@@ -28,32 +38,33 @@ const MISSING: &[c_long] = &[
     SYS_inotify_add_watch, SYS_openat2, SYS_pidfd_open, SYS_pidfd_send_signal, SYS_semctl, SYS_semop, SYS_semtimedop,
     SYS_shmat, SYS_shmctl,
 ];
-const FORBIDDEN: &[c_long] = &[SYS_bind, SYS_listen, SYS_fchown, SYS_fchownat];
+const FORBIDDEN: &[c_long] = &[SYS_bind, SYS_listen];
 #[rustfmt::skip]
 const JUDGED: &[c_long] = &[
-    SYS_connect, SYS_fchmod, SYS_fchmodat, SYS_utimensat, SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo,
-    SYS_rt_tgsigqueueinfo, SYS_setpriority, SYS_sched_setparam, SYS_sched_setscheduler,
+    SYS_connect, SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_setpriority,
+    SYS_sched_setparam, SYS_sched_setscheduler,
 ];
 
 #[cfg(target_arch = "x86_64")]
 mod processor {
     use libc::*;
-    pub const FORBIDDEN: &[c_long] = &[SYS_chown, SYS_lchown, SYS_futimesat, SYS_utime, SYS_utimes];
-    pub const JUDGED: &[c_long] = &[SYS_chmod, SYS_link, SYS_unlink];
+    pub const FORBIDDEN: &[c_long] = &[SYS_futimesat, SYS_utime, SYS_utimes];
     pub const FORKS: &[c_long] = &[SYS_clone, SYS_fork, SYS_vfork];
     /// Each with the place of its flags.
     pub const OPENS: &[(c_long, u8)] = &[(SYS_open, 1), (SYS_openat, 2)];
     pub const SET_LIMIT: c_long = SYS_setrlimit;
+    /// Each with the place of the descriptor that it writes to, or copies.
+    pub const WRITES: &[(c_long, u8)] = &[(SYS_sendfile, 0), (SYS_dup2, 0)];
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 mod processor {
     use libc::*;
     pub const FORBIDDEN: &[c_long] = &[];
-    pub const JUDGED: &[c_long] = &[SYS_linkat, SYS_unlinkat];
     pub const FORKS: &[c_long] = &[SYS_clone];
     pub const OPENS: &[(c_long, u8)] = &[(SYS_openat, 2)];
     pub const SET_LIMIT: c_long = 164;
+    pub const WRITES: &[(c_long, u8)] = &[(71, 0)];
 }
 
 /// A call matches if all the conditions of one of its cases hold, or if it has no cases.
@@ -69,9 +80,38 @@ pub fn apply() -> Result<OwnedFd> {
     refuse(vec![(SYS_ioctl, vec![others.into()])], ENOTTY)?;
     refuse([always(&[FORBIDDEN, processor::FORBIDDEN]), forbidden_uses()].concat(), EPERM)?;
     // Not for the broker, since a signal would make a fork that waits for it fail.
-    install(rules(always(&[processor::FORKS]))?, SeccompAction::Trace(0), SeccompAction::Allow)?;
-    let opens = processor::OPENS.iter().map(|&(call, flags)| (call, vec![vec![masked(flags, ACCESS_MODE, O_RDWR)]]));
-    hand_to_broker(rules([always(&[JUDGED, processor::JUDGED]), opens.collect()].concat())?)
+    let traced = always(&[processor::FORKS, CALLS_TO_REWRITE]);
+    install(rules(traced)?, SeccompAction::Trace(0), SeccompAction::Allow)?;
+    let mut judged = rules([always(&[JUDGED, FILE_CALLS]), writes_that_undo_must_see()].concat())?;
+    // With this flag they are how the C library spells `fstat`.
+    let with_a_path = |(call, flags)| (call, vec![vec![masked(flags, AT_EMPTY_PATH as u64, 0)]]);
+    judged.extend(rules([(SYS_newfstatat, 3), (SYS_statx, 2)].map(with_a_path).into())?);
+    hand_to_broker(judged)
+}
+
+/// The mounter's `syscalls.py` has the same cases. No second filter can bring them later, as it does elsewhere.
+fn writes_that_undo_must_see() -> Vec<(c_long, Cases)> {
+    let watched = |place| masked(place, WATCHED_BITS, FIRST_WATCHED);
+    let has = |place, flag: c_int| masked(place, flag as u64, flag);
+    let command = |value: c_int| (1, SeccompCmpOp::Eq, value as u64);
+    let mut calls = vec![
+        (SYS_ftruncate, Vec::new()),
+        (SYS_pwritev2, vec![vec![watched(0)], vec![(5, SeccompCmpOp::Ne, 0)]]),
+        (SYS_mmap, vec![vec![watched(4), has(2, PROT_WRITE), has(3, MAP_SHARED)]]),
+        (
+            SYS_fcntl,
+            vec![
+                vec![watched(0), command(F_DUPFD)],
+                vec![watched(0), command(F_DUPFD_CLOEXEC)],
+                vec![command(F_SETFL), masked(2, O_APPEND as u64, 0)],
+            ],
+        ),
+    ];
+    let first = [SYS_write, SYS_pwrite64, SYS_writev, SYS_pwritev, SYS_dup, SYS_dup3].map(|call| (call, 0));
+    let third = [(SYS_splice, 2), (SYS_copy_file_range, 2)];
+    let writes = first.iter().chain(&third).chain(processor::WRITES);
+    calls.extend(writes.map(|&(call, place)| (call, vec![vec![watched(place)]])));
+    calls
 }
 
 fn forbidden_uses() -> Vec<(c_long, Cases)> {

@@ -2,13 +2,14 @@
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use nix::sys::stat::Mode;
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use crate::sandbox::NOBODY;
 use crate::sandbox::linux::identity::becomes_nobody;
@@ -17,35 +18,52 @@ use crate::sandbox::linux::identity::becomes_nobody;
 const LEAST_SIZE: u64 = 4096;
 const MAX_DEPTH: u32 = 200;
 const OWNER_ONLY: u32 = 0o700;
+/// In place of the system's. Root's sandboxes run as nobody, and git distrusts another user's repository.
+const GIT_CONFIG: &str = "[safe]\ndirectory = *\n";
 
-/// Owned by the sandbox's user.
-pub fn make_root() -> Result<TempDir> {
-    let make = || {
-        let permissions = Permissions::from_mode(OWNER_ONLY);
-        let root = tempfile::Builder::new().prefix("sandbook-").rand_bytes(8).permissions(permissions).tempdir()?;
-        if becomes_nobody() {
-            fchown(File::open(root.path())?, Some(NOBODY), Some(NOBODY))?;
-        }
-        io::Result::Ok(root)
-    };
-    make().with_context(|| format!("cannot make the sandbox's folders in {}", std::env::temp_dir().display()))
+/// The folder that holds them all. It is owned by the sandbox's user, and is removed when this is dropped.
+pub struct Root(PathBuf);
+
+impl Root {
+    pub fn new() -> Result<Self> {
+        let make = || {
+            let permissions = Permissions::from_mode(OWNER_ONLY);
+            let root = tempfile::Builder::new().prefix("sandbook-").rand_bytes(8).permissions(permissions).tempdir()?;
+            if becomes_nobody() {
+                fchown(File::open(root.path())?, Some(NOBODY), Some(NOBODY))?;
+            }
+            root.keep().canonicalize().map(Self)
+        };
+        make().with_context(|| format!("cannot make the sandbox's folders in {}", std::env::temp_dir().display()))
+    }
+
+    pub fn folders(&self) -> Folders {
+        Folders { root: self.0.clone() }
+    }
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        remove(&self.0);
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Folders {
+    /// It has no links in it.
     root: PathBuf,
 }
 
 impl Folders {
-    /// `root` has no links in it.
-    pub fn new(root: PathBuf) -> Self {
-        Self { root }
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     pub fn work(&self) -> PathBuf {
         self.root.join("app")
     }
 
+    /// Stands in for `/tmp`.
     pub fn temporary(&self) -> PathBuf {
         self.root.join("tmp")
     }
@@ -55,29 +73,40 @@ impl Folders {
         self.root.join("shm")
     }
 
+    /// Takes the changes to the workspace while they are to be thrown away. Only the launcher can open it.
+    pub fn layer(&self) -> PathBuf {
+        self.root.join("layer")
+    }
+
+    /// What the launcher makes to stand in for the user's files. The sandbox can read and run them.
+    pub fn stand_ins(&self) -> PathBuf {
+        self.root.join("stand-ins")
+    }
+
+    pub fn git_config(&self) -> PathBuf {
+        self.stand_ins().join("gitconfig")
+    }
+
     /// The sandbox can change what is in these, but not move or replace them.
     pub fn all(&self) -> [PathBuf; 3] {
         [self.work(), self.temporary(), self.shared_memory()]
     }
 
     pub fn create(&self) -> Result<()> {
-        let created = self.all().iter().try_for_each(fs::create_dir);
+        let created = self.all().iter().chain([&self.stand_ins()]).try_for_each(fs::create_dir);
+        let created = created.and_then(|()| fs::write(self.git_config(), GIT_CONFIG));
         created.with_context(|| format!("the sandbox's user cannot write to {}. Set TMPDIR", self.root.display()))
     }
 
-    pub fn hold(&self, file: &File) -> bool {
-        fs::read_link(path_to(file)).is_ok_and(|path| self.all().iter().any(|folder| path.starts_with(folder)))
-    }
-
     pub fn size(&self) -> u64 {
-        size_below(&self.root, 0)
+        self.all().iter().chain([&self.layer()]).map(|folder| size_below(folder, 0)).fold(0, u64::saturating_add)
     }
+}
 
-    pub fn remove(&self) {
-        // Measuring opens the folders that a cell has closed.
-        self.size();
-        let _ = fs::remove_dir_all(&self.root);
-    }
+pub fn remove(folder: &Path) {
+    // Measuring opens the folders that a cell has closed.
+    size_below(folder, 0);
+    let _ = fs::remove_dir_all(folder);
 }
 
 /// A hole counts too, since it can be filled through a mapping.
@@ -101,11 +130,20 @@ fn size_below(path: &Path, depth: u32) -> u64 {
     sizes.fold(0, u64::saturating_add)
 }
 
+/// The standard library would change the flags: on musl it drops `O_PATH`.
+pub fn open(path: &Path, flags: i32, mode: u32) -> io::Result<File> {
+    Ok(nix::fcntl::open(path, OFlag::from_bits_retain(libc::O_CLOEXEC | flags), Mode::from_bits_retain(mode))?.into())
+}
+
 /// Names a file without opening it for reading or writing.
 pub fn handle(path: &Path, flags: i32) -> io::Result<File> {
-    // The standard library drops O_PATH on musl, where it counts as an access mode.
-    let flags = nix::fcntl::OFlag::from_bits_retain(libc::O_PATH | libc::O_CLOEXEC | flags);
-    Ok(nix::fcntl::open(path, flags, nix::sys::stat::Mode::empty())?.into())
+    open(path, libc::O_PATH | flags, 0)
+}
+
+/// The same, for a path that must pass no link. At its end it names a link itself.
+pub fn locate(folder: impl AsFd, path: &Path) -> io::Result<File> {
+    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
+    Ok(openat2(folder, path, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?.into())
 }
 
 /// Leads to this very file, whatever has become of its name.

@@ -1,31 +1,39 @@
 //! The sandbox for where namespaces are refused. Landlock closes files and TCP, and seccomp closes the rest.
 //! Its [`launcher`] does what a PID namespace would, by tracing every process, and judges the calls that neither can.
+//! What mounts would do is in [`files`].
 
 mod broker;
 mod caller;
 mod fd_passing;
+mod files;
 mod filter;
 mod folders;
 pub mod launcher;
 mod process_tree;
+mod registers;
 mod request;
 mod ruleset;
+mod thread;
 mod watch;
 
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use folders::Folders;
+use folders::Root;
 use request::LaunchRequest;
-use tempfile::TempDir;
+use tokio::process::Command;
 
+use super::layout::Layout;
+use super::linux::confine;
 use super::linux::identity::{becomes_nobody, enforced_limits};
 use super::linux::plan::Plan;
-use super::linux::process::FirstProcess;
+use super::linux::process::{self, FirstProcess};
 use super::linux::python::Python;
-use super::{Backend, Capabilities, HostPython, Process, Sandbox, SandboxOptions};
+use super::{Backend, Capabilities, HostPython, Mounter, Process, Sandbox, SandboxOptions};
 use crate::config::{self, SandboxSettings};
 
 const OLDEST_ABI: u32 = 4;
@@ -33,7 +41,7 @@ const OLDEST_ABI: u32 = 4;
 const ABI_CAP: &str = "SANDBOOK_LANDLOCK_ABI";
 const SYSTEM_PYTHONS: [&str; 2] = ["/usr/local/bin/python3", "/usr/bin/python3"];
 const CAVEAT: &str = "Cells can tell whether a path exists, with its size, owner and times, and which process ids \
-    are in use. They cannot use /tmp or /proc, listen on a socket, or be given your files";
+    are in use. They cannot use /proc, or listen on a socket";
 
 pub struct Landlock {
     settings: SandboxSettings,
@@ -93,10 +101,14 @@ impl Backend for Landlock {
         Capabilities {
             working_directory: std::env::temp_dir(),
             mounts: false,
-            writes_as_user: false,
+            writes_as_user: true,
             execs: false,
             limits: enforced_limits(),
         }
+    }
+
+    fn shares_folders(&self) -> bool {
+        false
     }
 
     fn caveat(&self) -> Option<&'static str> {
@@ -111,44 +123,65 @@ impl Backend for Landlock {
         Some(self.python.on_the_host(&self.settings.cache))
     }
 
+    fn host_programs(&self) -> Vec<PathBuf> {
+        self.python.locations()
+    }
+
     async fn start(&self, command: Vec<String>, mut options: SandboxOptions) -> Result<(Box<dyn Sandbox>, Process)> {
         ensure!(!options.network, "the landlock sandbox cannot honour --network");
-        let root = folders::make_root()?;
-        let folders = Folders::new(root.path().canonicalize()?);
-        let working_directory = options.working_directory.get_or_insert(folders.work()).clone();
+        let root = Root::new()?;
+        let folders = root.folders();
+        options.working_directory.get_or_insert(folders.work());
         let text = |path: PathBuf| path.into_os_string().into_string().ok().context("TMPDIR is not UTF-8");
         let variables = [
             ("SANDBOOK_SANDBOX", self.label()),
-            ("HOME", text(folders.temporary())?),
-            ("TMPDIR", text(folders.temporary())?),
+            ("SANDBOOK_TEMPORARY", text(folders.temporary())?),
             ("SANDBOOK_SHARED_MEMORY", text(folders.shared_memory())?),
             ("SANDBOOK_PROXY", format!("{} {}", request::PROXY_FD, request::PROXY.port())),
             // Git gives up on a config that exists and cannot be read.
-            ("GIT_CONFIG_NOSYSTEM", "1".into()),
+            ("GIT_CONFIG_SYSTEM", text(folders.git_config())?),
         ];
         options.variables.extend(variables.map(|(name, value)| (name.to_owned(), value)));
         let plan = Plan::new(&self.settings, &self.capabilities(), &self.python, options)?;
-        let request = LaunchRequest { plan, command, folders, abi: self.abi };
-        let (first, process) = FirstProcess::launch("landlock", launcher::COMMAND, &request, Vec::new()).await?;
-        Ok((Box::new(Domain { working_directory, first, _root: root }), process))
+        let layout = plan.layout.clone();
+        let (launcher, its_end) = UnixStream::pair()?;
+        let request = LaunchRequest { plan, command, folders, abi: self.abi, mounter: its_end.as_raw_fd() };
+        let (first, process) =
+            FirstProcess::launch("landlock", launcher::COMMAND, &request, vec![request.mounter]).await?;
+        Ok((Box::new(Domain { layout, python: self.python()?, first, launcher, _root: root }), process))
     }
 }
 
 struct Domain {
-    working_directory: PathBuf,
+    layout: Layout,
+    python: String,
     first: FirstProcess,
+    /// For the mounter, which has the launcher do what mounts do elsewhere.
+    launcher: UnixStream,
     /// The launcher removes it, unless the launcher is killed.
-    _root: TempDir,
+    _root: Root,
 }
 
 #[async_trait]
 impl Sandbox for Domain {
     fn working_directory(&self) -> &Path {
-        &self.working_directory
+        &self.layout.working_directory
     }
 
     async fn exec(&self, _: Vec<String>) -> Result<Process> {
         bail!("the landlock sandbox runs one command only")
+    }
+
+    async fn start_mounter(&self, folder: &Path) -> Result<Mounter> {
+        ensure!(self.first.is_running(), "the sandbox has stopped");
+        let launcher = self.launcher.as_raw_fd();
+        let mut command = Command::new(&self.python);
+        // In a group of its own, so that Ctrl+C in the terminal does not end it.
+        command.args(["-X", &format!("launcher={launcher}")]).args(Mounter::arguments()).process_group(0);
+        // SAFETY: it only makes system calls.
+        unsafe { command.pre_exec(move || Ok(confine::keep_across_exec(&[launcher])?)) };
+        let process = process::spawn(&mut command)?;
+        Mounter::set_up(process, self.first.pid().into(), folder, folder, &self.layout).await
     }
 
     async fn stop(&self) {

@@ -8,6 +8,9 @@ use libc::{c_int, pid_t};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
+use super::files::Rewriter;
+use super::registers::Registers;
+use super::thread::Thread;
 use crate::sandbox::linux::launcher::FAILED;
 use crate::util::locked;
 
@@ -16,7 +19,10 @@ const OPTIONS: c_int = libc::PTRACE_O_EXITKILL
     | libc::PTRACE_O_TRACEVFORK
     | libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_TRACEEXEC
-    | libc::PTRACE_O_TRACESECCOMP;
+    | libc::PTRACE_O_TRACESECCOMP
+    | libc::PTRACE_O_TRACESYSGOOD;
+/// Reported in place of a signal.
+const END_OF_A_CALL: c_int = libc::SIGTRAP | 0x80;
 
 pub struct ProcessTree {
     first: pid_t,
@@ -82,10 +88,14 @@ impl ProcessTree {
 
     pub fn let_write(&mut self, may_write: bool) {
         if std::mem::replace(&mut self.may_write, may_write) != may_write {
-            for process in self.processes() {
-                self.limit_files(process);
-            }
+            self.processes().into_iter().for_each(|process| self.limit_files(process));
         }
+    }
+
+    /// The limit would hold for the user's files too.
+    pub fn allow_any_file_size(&mut self) {
+        self.file_size = u64::MAX;
+        self.processes().into_iter().for_each(|process| self.limit_files(process));
     }
 
     fn limit_files(&self, process: pid_t) {
@@ -126,13 +136,18 @@ impl ProcessTree {
         }
     }
 
-    fn resume(&mut self, thread: pid_t, signal: c_int, event: c_int) {
+    fn resume(&mut self, thread: pid_t, signal: c_int, event: c_int, rewriter: &mut Rewriter) {
         self.add(thread);
         let mut other: libc::c_ulong = 0;
         let mut other =
             || request(libc::PTRACE_GETEVENTMSG as _, thread, &raw mut other as usize).map(|()| other as pid_t);
         match event {
-            libc::PTRACE_EVENT_SECCOMP => self.judge_fork(thread),
+            0 if signal == END_OF_A_CALL => rewriter.end_call(Thread(thread)),
+            0 => rewriter.before_signal(Thread(thread)),
+            libc::PTRACE_EVENT_SECCOMP => match Registers::of(Thread(thread)) {
+                Ok(registers) if Rewriter::takes(&registers) => rewriter.begin_call(Thread(thread), registers),
+                _ => self.judge_fork(thread),
+            },
             libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
                 // The child's whole life may have been reported first.
                 if let Some(child) = other().ok().filter(|&child| is_traced(child)) {
@@ -144,7 +159,9 @@ impl ProcessTree {
                 if let Some(former) = other().ok().filter(|&former| former != thread) {
                     self.living.remove(&former);
                     self.forking.remove(&former);
+                    rewriter.forget(Thread(former));
                 }
+                rewriter.forget(Thread(thread));
                 // Running a file that cannot be read closes a process's `/proc` folder, and so hides what it holds.
                 let files = std::fs::read_dir(format!("/proc/{thread}/fd"));
                 if files.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
@@ -155,7 +172,8 @@ impl ProcessTree {
         }
         // It fails only for a thread that was killed meanwhile.
         let _ = match event {
-            0 => request(libc::PTRACE_CONT as _, thread, signal as usize),
+            _ if rewriter.is_in_call(Thread(thread)) => request(libc::PTRACE_SYSCALL as _, thread, 0),
+            0 if signal != END_OF_A_CALL => request(libc::PTRACE_CONT as _, thread, signal as usize),
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => request(libc::PTRACE_LISTEN as _, thread, 0),
             _ => request(libc::PTRACE_CONT as _, thread, 0),
         };
@@ -163,7 +181,7 @@ impl ProcessTree {
 }
 
 /// Returns the first process's exit code once nothing is left. Its end is the end of all.
-pub fn trace(tree: &Mutex<ProcessTree>) -> i32 {
+pub fn trace(tree: &Mutex<ProcessTree>, mut rewriter: Rewriter) -> i32 {
     let mut code = FAILED;
     loop {
         let thread = match peek(libc::P_ALL, 0, 0) {
@@ -180,9 +198,10 @@ pub fn trace(tree: &Mutex<ProcessTree>) -> i32 {
         }
         tree.forking.remove(&thread);
         if libc::WIFSTOPPED(status) {
-            tree.resume(thread, libc::WSTOPSIG(status), status >> 16);
+            tree.resume(thread, libc::WSTOPSIG(status), status >> 16, &mut rewriter);
             continue;
         }
+        rewriter.forget(Thread(thread));
         if tree.living.remove(&thread) == Some(true) {
             tree.ended.insert(thread);
         }

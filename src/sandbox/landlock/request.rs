@@ -19,4 +19,6 @@ pub struct LaunchRequest {
     pub command: Vec<String>,
     pub folders: Folders,
     pub abi: u32,
+    /// The socket on which the mounter's requests arrive.
+    pub mounter: RawFd,
 }

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 
-use super::folders::handle;
+use super::folders::{handle, path_to};
 use super::request::LaunchRequest;
 use crate::sandbox::linux::host_paths::{DEVICES, SYSTEM};
 
@@ -67,7 +67,7 @@ pub fn abi() -> u32 {
 pub struct Ruleset {
     fd: OwnedFd,
     /// A rule for a file in `/proc` or `/sys` lasts only while the file is open.
-    opened: Vec<File>,
+    opened: Vec<(File, u64)>,
 }
 
 impl Ruleset {
@@ -80,9 +80,9 @@ impl Ruleset {
         // SAFETY: the descriptor is new, so nothing else owns it.
         let mut ruleset = Self { fd: unsafe { OwnedFd::from_raw_fd(fd as i32) }, opened: Vec::new() };
 
-        let system = SYSTEM.iter().chain(&EXPECTED).map(PathBuf::from).chain(python_settings());
-        let readable = system.chain(request.plan.python.clone()).flat_map(|path| readable(path, &request.plan.secrets));
-        let devices = DEVICES.map(|device| (device.into(), READ_FILE | WRITE_FILE));
+        let readable = readable_paths(request).flat_map(|path| readable(path, &request.plan.secrets));
+        // The only terminal that can control a process of the sandbox is one that the sandbox has made.
+        let devices = DEVICES.iter().chain(&["/dev/tty"]).map(|device| (device.into(), READ_FILE | WRITE_FILE));
         let private = request.folders.all().map(|folder| (folder, EVERY_FILE_RIGHT & !MAKE_DEVICES));
         for (path, rights) in readable.chain(devices).chain(private) {
             if let Ok(file) = handle(&path, 0) {
@@ -101,8 +101,16 @@ impl Ruleset {
         Errno::result(unsafe {
             libc::syscall(libc::SYS_landlock_add_rule, self.fd.as_raw_fd(), PATH_BENEATH, &rule, 0)
         })?;
-        self.opened.push(file);
+        self.opened.push((file, rights));
         Ok(())
+    }
+
+    /// Whether the sandbox could open what is at this path, which has no link in it.
+    pub fn lets_open(&self, path: &Path, is_folder: bool, writes: bool) -> bool {
+        let reading = if is_folder { READ_DIR } else { READ_FILE };
+        let needed = if writes { reading | WRITE_FILE } else { reading };
+        let mut rules = self.opened.iter().filter(|(_, rights)| rights & needed == needed);
+        rules.any(|(file, _)| fs::read_link(path_to(file)).is_ok_and(|opened| path.starts_with(opened)))
     }
 
     pub fn enforce(&self) -> nix::Result<()> {
@@ -110,6 +118,11 @@ impl Ruleset {
         // SAFETY: the call takes no pointers.
         Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.fd.as_raw_fd(), 0) }).map(drop)
     }
+}
+
+pub fn readable_paths(request: &LaunchRequest) -> impl Iterator<Item = PathBuf> {
+    let system = SYSTEM.iter().chain(&EXPECTED).map(PathBuf::from).chain(python_settings());
+    system.chain(request.plan.python.clone()).chain([request.folders.stand_ins()])
 }
 
 /// The rules that open a path but for the secrets below it. No rule can close part of what another opens.

@@ -66,7 +66,7 @@ fn host_files_can_be_neither_read_nor_changed() {
         agent.ok(&format!(
             "file, readable = {file:?}, {readable:?}\nfolder, fd = os.path.dirname(file), os.open(readable, 0)"
         ));
-        agent.ok("os.symlink(file, 'link'); os.symlink(folder, 'way'); os.symlink(file, os.environ['TMPDIR'] + '/../shm/link')");
+        agent.ok("os.symlink(file, 'link'); os.symlink(folder, 'way'); os.symlink(file, '/dev/shm/link'); os.symlink(file, '/tmp/link')");
         refuses(
             &mut agent,
             "open(file)
@@ -75,8 +75,10 @@ fn host_files_can_be_neither_read_nor_changed() {
             open('/dev/shm/link', 'r+')
             os.open(file, 3)
             os.listdir(folder)
-            os.listdir('/tmp')
-            os.listdir('/dev/shm')
+            open('/tmp/link')
+            os.chmod('/tmp/link', 0o777)
+            os.link('/tmp/link', '/tmp/taken', src_dir_fd=fd)
+            os.listdir('/tmp/..')
             os.truncate(file, 0)
             os.open(readable, os.O_RDONLY | os.O_TRUNC)
             open(readable, 'a')
@@ -309,7 +311,6 @@ fn what_it_cannot_honour_is_refused() {
     let run = |flags: &[&str]| world.sandbook(&[&["run", "-c", "print('it' + ' ran')"], flags].concat());
     run(&["--mount", ".:/data"]).exits(1).has("cannot honour --mount").lacks("it ran");
     run(&["--cpus", "0.5"]).exits(1).has("needs a cgroup").lacks("it ran");
-    run(&["--files", "read"]).exits(1).has("secrets hidden").lacks("it ran");
     run(&[]).env("SANDBOOK_LANDLOCK_ABI", "3").exits(1).has("needs version 4").lacks("it ran");
     Service::start(&world, &[]).call("sandbox_initialize", json!({})).error().has("runs cells only");
     world.sandbook(&["doctor"]).exits(0).has("landlock").has("whether a path exists");
