@@ -116,7 +116,8 @@ fn allow_only(rules: &mut ClientRules, list: &Setting<'_>) {
 
 fn has_identity(subject: &Subject<'_>, identity: &Value) -> bool {
     match subject.launch {
-        Some(Launch::Remote { url, .. }) => {
+        Some(launch @ (Launch::Remote { .. } | Launch::Api(_))) => {
+            let url = launch.url().unwrap_or_default();
             [url, url.trim_end_matches('/')].iter().any(|url| fits(&identity["url"], url))
         }
         Some(Launch::Stdio { command, args, .. }) => match identity["command"]["args"].as_array() {

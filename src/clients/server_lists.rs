@@ -50,7 +50,7 @@ impl Server {
                 let is_the_program = |first: &String| first == command || cwd.join(first) == **command;
                 words.split_first().is_some_and(|(first, rest)| is_the_program(first) && rest == args)
             }
-            (Self::Url(pattern), Some(Launch::Remote { url, .. })) => {
+            (Self::Url(pattern), Some(launch)) if let Some(url) = launch.url() => {
                 [url, url.trim_end_matches('/')].iter().any(|url| fits(&pattern.to_lowercase(), &url.to_lowercase()))
             }
             _ => false,
@@ -63,7 +63,8 @@ fn is_allowed(allowed: &[Server], subject: &Subject<'_>) -> bool {
     let is_of_its_kind = |server: &Server| {
         matches!(
             (server, subject.launch),
-            (Server::Command(_), Some(Launch::Stdio { .. })) | (Server::Url(_), Some(Launch::Remote { .. }))
+            (Server::Command(_), Some(Launch::Stdio { .. }))
+                | (Server::Url(_), Some(Launch::Remote { .. } | Launch::Api(_)))
         )
     };
     let names_count = !allowed.iter().any(is_of_its_kind);

@@ -1,6 +1,6 @@
 //! Scores tools by the words that they share with a query, with BM25.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rust_stemmers::{Algorithm, Stemmer};
 
@@ -32,7 +32,7 @@ pub struct WordIndex {
 impl WordIndex {
     pub fn new<'a>(tools: impl Iterator<Item = (&'a str, &'a Tool)>) -> Self {
         let mut analyser = Analyser::new();
-        let mut postings = HashMap::<String, Vec<(u32, f32)>>::new();
+        let mut postings: Vec<Vec<(u32, f32)>> = Vec::new();
         let mut lengths = Vec::new();
         for (index, (server, tool)) in (0..).zip(tools) {
             let title = tool.definition["title"].as_str().unwrap_or_default();
@@ -43,8 +43,9 @@ impl WordIndex {
             }
             let mut length = 0.0;
             for (text, weight) in fields {
-                for (_, term) in analyser.terms(text) {
-                    let holders = postings.entry(term).or_default();
+                for term in analyser.term_numbers(text) {
+                    postings.resize_with(postings.len().max(term + 1), Vec::new);
+                    let holders = &mut postings[term];
                     match holders.last_mut() {
                         Some((holder, count)) if *holder == index => *count += weight,
                         _ => holders.push((index, weight)),
@@ -56,7 +57,8 @@ impl WordIndex {
         }
         let total = lengths.len() as f32;
         let average = lengths.iter().sum::<f32>() / total;
-        let mut terms: Vec<_> = postings.into_iter().collect();
+        let with_holders = |(term, number): (String, usize)| (term, std::mem::take(&mut postings[number]));
+        let mut terms: Vec<_> = analyser.numbers.into_iter().map(with_holders).collect();
         terms.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for (_, holders) in &mut terms {
             let rarity = (1.0 + (total - holders.len() as f32 + 0.5) / (holders.len() as f32 + 0.5)).ln();
@@ -70,7 +72,7 @@ impl WordIndex {
 
     pub fn search(&self, query: &str) -> WordScores<'_> {
         let mut words = Analyser::new().terms(query);
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         words.retain(|(_, term)| seen.insert(term.clone()));
         let mut scores = vec![0.0f32; self.tools];
         let mut best = scores.clone();
@@ -116,26 +118,47 @@ impl WordScores<'_> {
     }
 }
 
-struct Analyser {
+struct Analyser<'a> {
     stemmer: Stemmer,
-    /// `None` for a stop word.
-    known: HashMap<String, Option<String>>,
+    stop_words: HashSet<&'static str>,
+    /// Terms are numbered as they are met.
+    numbers: HashMap<String, usize>,
+    /// The terms of each run of letters and digits. A catalogue repeats a few thousand of them.
+    known: HashMap<&'a str, Vec<usize>>,
 }
 
-impl Analyser {
+impl<'a> Analyser<'a> {
     fn new() -> Self {
-        Self { stemmer: Stemmer::create(Algorithm::English), known: HashMap::new() }
+        Self {
+            stemmer: Stemmer::create(Algorithm::English),
+            stop_words: STOP_WORDS.split(' ').collect(),
+            numbers: HashMap::new(),
+            known: HashMap::new(),
+        }
     }
 
     /// Each word of `text`, with the term that stands for it.
-    fn terms(&mut self, text: &str) -> Vec<(String, String)> {
-        let term = |word: String| {
-            let stem =
-                || (!STOP_WORDS.split(' ').any(|stop| stop == word)).then(|| self.stemmer.stem(&word).into_owned());
-            let term = self.known.entry(word.clone()).or_insert_with(stem).clone()?;
-            Some((word, term))
-        };
-        words(text).into_iter().filter_map(term).collect()
+    fn terms(&self, text: &str) -> Vec<(String, String)> {
+        let with_subject = words(text).into_iter().filter(|word| !self.stop_words.contains(word.as_str()));
+        with_subject.map(|word| (word.clone(), self.stemmer.stem(&word).into_owned())).collect()
+    }
+
+    fn term_numbers(&mut self, text: &'a str) -> Vec<usize> {
+        let end = text.char_indices().nth(MAX_TEXT).map_or(text.len(), |(end, _)| end);
+        let mut numbers = Vec::new();
+        for run in text[..end].split(|c: char| !c.is_alphanumeric()).filter(|run| !run.is_empty()) {
+            if let Some(known) = self.known.get(run) {
+                numbers.extend(known);
+                continue;
+            }
+            let start = numbers.len();
+            for (_, term) in self.terms(run) {
+                let next = self.numbers.len();
+                numbers.push(*self.numbers.entry(term).or_insert(next));
+            }
+            self.known.insert(run, numbers[start..].to_vec());
+        }
+        numbers
     }
 }
 

@@ -46,8 +46,11 @@ fn bind_to(parameters: &Parameters, call: &ToolCall) -> Result<Map<String, Value
             bail!("the argument {name} is given twice");
         }
     }
-    let missing =
-        listed.iter().filter(|parameter| parameter.required && !arguments.contains_key(&parameter.exact_name));
+    let is_given = |parameter: &Parameter| {
+        let whole = parameter.part_of.as_ref().and_then(|whole| arguments.get(whole));
+        arguments.contains_key(&parameter.exact_name) || whole.is_some_and(|whole| !whole.is_string())
+    };
+    let missing = listed.iter().filter(|parameter| parameter.required && !is_given(parameter));
     match &missing.map(|parameter| parameter.name.as_str()).collect::<Vec<_>>()[..] {
         [] => Ok(arguments),
         names => bail!("missing: {}", names.join(", ")),

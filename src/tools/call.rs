@@ -1,13 +1,15 @@
 //! A call with its names resolved and its arguments bound: what policy judges, and what is then sent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use serde_json::{Map, Value, json};
 
 use super::catalogue::Tool;
 use super::source::Operation;
-use super::{CellValue, ElicitationSender, NamedServer, Risk, Servers, argument_errors, binding};
+use super::{CellValue, ElicitationSender, NamedServer, Risk, Servers, argument_errors, binding, openapi};
+use crate::clients::discovery::Launch;
 use crate::protocol::{CallRequest, ToolCall};
 use crate::util::python_syntax::spelling;
 use crate::util::{locked, secrets};
@@ -66,7 +68,12 @@ impl Servers {
         }
         let catalogue = target.server.live_catalogue().await?;
         let tool = catalogue.find(&call.tool, &target.variable)?;
-        let arguments = binding::bind(tool, &target.variable, call)?;
+        let is_api = matches!(target.server.spec.launch, Launch::Api(_));
+        let call = if is_api { with_raw_as_option(call, tool) } else { Cow::Borrowed(call) };
+        let arguments = binding::bind(tool, &target.variable, &call)?;
+        if !is_api && let Some((name, _)) = arguments.iter().find(|(_, value)| openapi::holds_bytes(value)) {
+            bail!("{name} holds bytes, which cannot be sent as JSON: decode them, or encode them as base64");
+        }
         let kind = Kind::Tool { tool: tool.clone(), raw: call.raw };
         Ok(PreparedCall { servers: self.clone(), target, kind, tool: tool.exact_name.clone(), arguments })
     }
@@ -131,6 +138,7 @@ impl PreparedCall {
         let result = server.call(Operation::CallTool(&self.tool), self.arguments, elicitations, is_still_offered).await;
         let value = match result {
             Ok(result) if raw => return Ok(CellValue::received(result)),
+            Ok(result) if matches!(server.spec.launch, Launch::Api(_)) => Ok(openapi::plain_value(result)),
             other => other.and_then(|result| CellValue::from_tool_result(result, &tool.path(variable))),
         };
         let value = value.map_err(|error| {
@@ -144,6 +152,19 @@ impl PreparedCall {
         locked(&server.shapes).insert(tool.name.clone(), value.shape());
         Ok(value)
     }
+}
+
+/// An API's tool takes `raw=True` itself, unless it has a parameter of that name.
+fn with_raw_as_option<'a>(call: &'a ToolCall, tool: &Tool) -> Cow<'a, ToolCall> {
+    let mut call = Cow::Borrowed(call);
+    if let Some(&Value::Bool(raw)) = call.kwargs.get("raw")
+        && !call.lenient
+        && tool.parameters().listed.iter().all(|parameter| parameter.name != "raw")
+    {
+        call.to_mut().kwargs.shift_remove("raw");
+        call.to_mut().raw = raw;
+    }
+    call
 }
 
 fn resource_value(mut result: Value) -> CellValue {

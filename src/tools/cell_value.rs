@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::schema::{annotation, shape};
+use super::schema::{PYTHON_TYPE, annotation, shape};
 use crate::util::lenient_json;
 
 /// The shape of a string that holds a JSON object or array.
@@ -146,6 +146,9 @@ impl CellValue {
 
 /// The type that the rules will most likely give for a tool with this `outputSchema`.
 pub fn declared_shape(schema: &Value) -> String {
+    if let Some(python_type) = schema[PYTHON_TYPE].as_str() {
+        return python_type.into();
+    }
     match only_field(&schema["properties"]) {
         Some((key, inner)) if key == "result" || (key == "content" && inner["type"] == "string") => {
             annotation(schema, inner)

@@ -100,7 +100,15 @@ impl NamedServer {
 
 fn placeholder(annotation: &str) -> &str {
     let first_choice = annotation.strip_prefix("Literal[").and_then(|choices| choices.split([',', ']']).next());
-    let by_type =
-        [("str", "\"\""), ("int", "0"), ("float", "0"), ("bool", "False"), ("list", "[]"), ("dict", "{}"), ("{", "{}")];
+    let by_type = [
+        ("str", "\"\""),
+        ("bytes", "b\"\""),
+        ("int", "0"),
+        ("float", "0"),
+        ("bool", "False"),
+        ("list", "[]"),
+        ("dict", "{}"),
+        ("{", "{}"),
+    ];
     first_choice.or(by_type.iter().find(|pair| annotation.starts_with(pair.0)).map(|pair| pair.1)).unwrap_or("None")
 }

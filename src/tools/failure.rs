@@ -7,7 +7,7 @@ use super::log::excerpt;
 use crate::util::{lenient_json, text};
 
 pub const MAX_MESSAGE: usize = 80 << 20;
-const MAX_ERROR_DATA: usize = 100_000;
+pub const MAX_ERROR_DATA: usize = 100_000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -39,6 +39,10 @@ impl Failure {
             (None, _) => json(error),
         };
         Self::Answered { code: code.unwrap_or(ErrorCode::INTERNAL_ERROR), message }
+    }
+
+    pub fn broken(error: anyhow::Error) -> Self {
+        Self::Broken(format!("{error:#}"))
     }
 
     pub fn unreadable(why: impl std::fmt::Display, reply: &[u8]) -> Self {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::catalogue::{Catalogue, Listing};
 use super::trusted_tools::{TrustedTools, TrustedToolsFile};
-use crate::clients::discovery::Spec;
+use crate::clients::discovery::{Launch, Spec};
 use crate::config::{ChangedTools, Settings};
 use crate::protocol::ChangedTool;
 use crate::util::{files, locked, secrets};
@@ -60,8 +60,7 @@ impl KnownTools {
 
     fn current(&self) -> Arc<CheckedTools> {
         let from_disk = || {
-            let age = self.cache.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-            let is_usable = self.spec.is_trusted() && age.is_some_and(|age| age < MAX_CACHE_AGE);
+            let is_usable = self.spec.is_trusted() && self.is_cache_fresh();
             let seen = self.seen.load();
             // Another process may have met later tools, and the user have trusted them. Those are not to be held.
             let is_current =
@@ -72,6 +71,12 @@ impl KnownTools {
         locked(&self.current).get_or_insert_with(from_disk).clone()
     }
 
+    fn is_cache_fresh(&self) -> bool {
+        let Ok(written) = self.cache.metadata().and_then(|file| file.modified()) else { return false };
+        let is_document_newer = matches!(&self.spec.launch, Launch::Api(api) if api.changed >= Some(written));
+        written.elapsed().is_ok_and(|age| age < MAX_CACHE_AGE) && !is_document_newer
+    }
+
     fn cached(&self) -> Option<Listing> {
         Listing::from_stored(files::load(&self.cache).ok()??)
     }
@@ -79,8 +84,9 @@ impl KnownTools {
     /// Takes what the server has just listed. It waits for the disk.
     pub fn learn(&self, listing: Listing) {
         secrets::remember_names(listing.tools.iter().filter_map(|tool| tool["name"].as_str()));
-        let redacted = secrets::known().redact_json(serde_json::to_string(&listing).unwrap_or_default());
-        let listing = serde_json::from_str(&redacted).unwrap_or(listing);
+        let json = serde_json::to_string(&listing).unwrap_or_default();
+        let redacted = secrets::known().redact_json(json.clone());
+        let listing = if redacted == json { listing } else { serde_json::from_str(&redacted).unwrap_or(listing) };
         let seen = self.seen.record(&listing.tools, || self.cached().unwrap_or_default().tools);
         // While there is no record, the old cache is all that tells how the tools were.
         if seen.is_ok()

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::Write;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use serde::Serialize;
 
@@ -51,6 +51,8 @@ pub struct Log {
     pub protocol: Lines,
     /// Counts `list_changed` as it is read, so that it is seen before any result that follows it.
     pub list_changes: AtomicU64,
+    /// The server refused a call for want of something that only protocol 2026-07-28 has.
+    pub needs_newer_protocol: AtomicBool,
 }
 
 impl Log {

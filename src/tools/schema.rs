@@ -7,6 +7,12 @@ use serde_json::{Map, Value};
 
 use crate::util::python_syntax::{distinct_spellings, literal, quoted, spelling};
 
+/// A `type` for what an API takes as bytes.
+pub const FILE_TYPE: &str = "file";
+/// In a parameter's schema, names another parameter that can be given in its place.
+pub const PART_OF: &str = "x-sandbook-part-of";
+/// In an `outputSchema`, the Python type itself.
+pub const PYTHON_TYPE: &str = "x-sandbook-type";
 const MAX_DEPTH: usize = 12;
 const MAX_VALUE_DEPTH: usize = 64;
 const MAX_STEPS: usize = 2000;
@@ -29,6 +35,8 @@ pub struct Parameter {
     pub accepts_null: bool,
     #[serde(skip)]
     pub accepts_object: bool,
+    #[serde(skip)]
+    pub part_of: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -62,6 +70,7 @@ impl Parameters {
                 positional,
                 accepts_null: accepts(|option| option == "None"),
                 accepts_object: accepts(|option| option.starts_with('{') || option.starts_with("dict")),
+                part_of: property[PART_OF].as_str().map(str::to_owned),
                 annotation: options.join(" | "),
             }
         };
@@ -262,6 +271,7 @@ impl<'a> Walk<'a> {
     fn of_kind(&self, kind: &str, schema: &'a Value, depth: usize, nesting: usize) -> String {
         match kind {
             "string" => "str".into(),
+            FILE_TYPE => "bytes".into(),
             "integer" => "int".into(),
             "number" => "float".into(),
             "boolean" => "bool".into(),

@@ -16,9 +16,9 @@ use super::catalogue::Catalogue;
 use super::failure::Failure;
 use super::known_tools::KnownTools;
 use super::log::Log;
-use super::mcp;
 use super::source::{ElicitationSender, LastCaller, ListKind, Operation, ToolSource};
-use crate::clients::discovery::Spec;
+use super::{mcp, openapi};
+use crate::clients::discovery::{Launch, Spec};
 use crate::config::{Paths, Settings};
 use crate::protocol::ServerState;
 use crate::util::{locked, secrets, text};
@@ -162,9 +162,14 @@ impl Server {
 
     pub(super) async fn start(&self) -> Result<Arc<dyn ToolSource>, Failure> {
         self.log.stderr.clear();
-        let connection = mcp::Connection::open(&self.spec, &self.paths, &self.log, self.last_caller.clone()).await?;
-        self.list_tools(&connection).await?;
-        Ok(Arc::new(connection))
+        let connection: Arc<dyn ToolSource> = match &self.spec.launch {
+            Launch::Api(entry) => {
+                Arc::new(openapi::Api::open(entry, &self.spec.unset, self.log.clone()).await.map_err(Failure::broken)?)
+            }
+            _ => Arc::new(mcp::Connection::open(&self.spec, &self.paths, &self.log, self.last_caller.clone()).await?),
+        };
+        self.list_tools(&*connection).await?;
+        Ok(connection)
     }
 
     async fn connect(self: &Arc<Self>) -> Result<Arc<dyn ToolSource>> {

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::catalogue::Listing;
 use super::failure::Failure;
 
-/// An open connection. Definitions and results have MCP's shapes, which every source translates to.
+/// An open connection. Definitions have MCP's shape, which every source translates to. A result has the source's own.
 ///
 /// [`super::Server`] opens one at the first use, and another after that has closed.
 #[async_trait]

@@ -73,6 +73,19 @@ def from_plain(plain: dict[str, Any]) -> Any:
     return plain["value"]
 
 
+def to_argument(value: Any) -> Any:
+    """Like `to_json`, for a tool's argument, which may be a file to upload. `body.rs` is the other end."""
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return {"$bytes": encode(bytes(value))}
+    if isinstance(value, Content) and value.data is not None:
+        return {"$bytes": encode(value.data), "name": value.name, "mime_type": value.mime_type}
+    if callable(getattr(value, "read", None)):
+        content, name = value.read(), getattr(value, "name", None)
+        encoded = encode(content.encode() if isinstance(content, str) else content)
+        return {"$bytes": encoded, "name": os.path.basename(name) if isinstance(name, str) else None}
+    return to_json(value)
+
+
 def to_json(value: Any) -> Any:
     if isinstance(value, (set, frozenset, range, type({}.keys()), type({}.values()))):
         return list(value)

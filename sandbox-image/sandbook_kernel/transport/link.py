@@ -132,7 +132,7 @@ class Link:
                 _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
     def request(self, name: str, arguments: dict[str, Any]) -> Answer:
-        payload = encode({name: arguments})
+        payload = encode_call(arguments) if name == "call" else encode({name: arguments})
         if len(payload) > wire.MAX_PAYLOAD:
             raise ValueError(f"the arguments take {len(payload):,} bytes, and the limit is {wire.MAX_PAYLOAD:,}")
         number = next(self._numbers)
@@ -179,6 +179,16 @@ def _to_json(value: Any) -> Any:
     from ..api.values import to_json
 
     return to_json(value)
+
+
+def _to_argument(value: Any) -> Any:
+    from ..api.values import to_argument
+
+    return to_argument(value)
+
+
+def encode_call(arguments: dict[str, Any]) -> bytes:
+    return codec.dumps({"call": arguments}, _to_argument, allow_nan=False).encode()
 
 
 def encode(value: object) -> bytes:

@@ -96,6 +96,7 @@ fn launch_and_remedy(settings: &Settings, spec: &Spec) -> String {
         Launch::Remote { .. } => {
             format!("Address: {line}\nCheck that it can be reached from here, or correct its entry in {source}.")
         }
+        Launch::Api(_) => format!("Document: {line}\nCorrect the document, or its entry in {source}."),
         Launch::Stdio { command, env, cwd, .. } => {
             let search_path = env.get("PATH").cloned().or_else(|| std::env::var("PATH").ok());
             let remedy = if !cwd.is_dir() {

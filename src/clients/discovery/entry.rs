@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::accounts::Account;
+use super::api_entry::ApiEntry;
 use super::auth::{Auth, HeadersHelper};
 use super::env_file;
 use super::expand::Expander;
@@ -23,6 +24,7 @@ const RUNS_ELSEWHERE: [&str; 3] = ["ssh", "kubectl", "wsl.exe"];
 pub enum Launch {
     Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: PathBuf },
     Remote { url: String, headers: BTreeMap<String, String>, sse_first: bool },
+    Api(ApiEntry),
 }
 
 impl Launch {
@@ -31,6 +33,16 @@ impl Launch {
             Self::Stdio { .. } => "stdio",
             Self::Remote { sse_first: true, .. } => "sse",
             Self::Remote { .. } => "http",
+            Self::Api(_) => "openapi",
+        }
+    }
+
+    /// What a client's list of allowed or denied addresses is compared with. `None` for a program.
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Stdio { .. } => None,
+            Self::Remote { url, .. } => Some(url),
+            Self::Api(api) => Some(api.base_url.as_ref().unwrap_or(&api.document)),
         }
     }
 
@@ -50,6 +62,7 @@ impl Launch {
             (Self::Stdio { command, args, .. }, Self::Stdio { command: other_command, args: other_args, .. }) => {
                 (command, args) == (other_command, other_args)
             }
+            (Self::Api(_), Self::Api(_)) => self.url() == other.url(),
             _ => false,
         }
     }
@@ -105,6 +118,11 @@ pub fn parse(entry: &Value, expander: &mut Expander<'_>, helper: HelperContext<'
     let mut reader = Reader { fields: flattened(entry)?, expander };
     for key in ["disabled", "enabled"] {
         ensure!(entry[key].is_null() || switch(&entry[key]).is_some(), "{key} must be true or false");
+    }
+    if let Some(document) = reader.text(&["openapi"])? {
+        let base_url = reader.text(&["baseUrl", "baseURL", "base_url"])?;
+        let headers = reader.headers()?;
+        return Ok((Launch::Api(ApiEntry::new(document, base_url, headers, reader.expander)), Auth::default()));
     }
     let kind = reader.text(&["type", "transport", "transportType"])?.unwrap_or_default().to_lowercase();
     ensure!(!kind.starts_with("ws") && kind != "websocket", "the WebSocket transport is not supported");
@@ -173,6 +191,12 @@ impl Reader<'_, '_> {
     fn remote(&mut self, url: &str, sse_first: bool) -> Result<Launch> {
         let parsed = Url::parse(url).map_err(|error| anyhow!("url is not valid: {error}"))?;
         ensure!(["http", "https"].contains(&parsed.scheme()), "url must start with http:// or https://");
+        let headers = self.headers()?;
+        self.expander.secrets.add_from("", url);
+        Ok(Launch::Remote { url: parsed.into(), headers, sse_first })
+    }
+
+    fn headers(&mut self) -> Result<BTreeMap<String, String>> {
         let mut headers = self.table(&["headers", "http_headers"])?;
         for (header, variable) in self.table(&["env_http_headers"])? {
             headers.extend(self.expander.variable(&variable)?.map(|value| (header, value)));
@@ -188,8 +212,7 @@ impl Reader<'_, '_> {
                 .with_context(|| format!("the header {name} has a line break or control character"))?;
             self.expander.secrets.add_from(name, value);
         }
-        self.expander.secrets.add_from("", url);
-        Ok(Launch::Remote { url: parsed.into(), headers, sse_first })
+        Ok(headers)
     }
 
     fn auth(&mut self, url: &str, helper: HelperContext<'_>) -> Result<Auth> {

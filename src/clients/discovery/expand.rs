@@ -47,6 +47,18 @@ impl<'a> Expander<'a> {
         text
     }
 
+    /// A relative path starts beside the config file, or in the workspace if it is not there. It is watched.
+    pub fn locate(&mut self, path: &str) -> PathBuf {
+        let path = self.paths.expand_home(path);
+        let beside = self.paths.workspace.join(self.folder).join(&path);
+        self.files.push(beside.clone());
+        if beside.exists() {
+            return beside;
+        }
+        self.files.push(self.paths.workspace.join(&path));
+        self.paths.workspace.join(path)
+    }
+
     /// What is put in is not expanded again.
     pub fn expand(&mut self, text: &str) -> Result<String> {
         let mut expanded = String::new();

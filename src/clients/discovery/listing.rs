@@ -15,7 +15,7 @@ pub const MOVED_FROM: &str = "movedFrom";
 
 /// Each entry is compared with every other, and a file that nobody has trusted must not hold up the start.
 const MAX_IN_WORKSPACE_FILE: usize = 500;
-const LAUNCH_KEYS: [&str; 5] = ["command", "url", "httpUrl", "serverUrl", "transport"];
+const LAUNCH_KEYS: [&str; 6] = ["command", "url", "httpUrl", "serverUrl", "transport", "openapi"];
 /// What a layer may change without making it another server.
 const RESTRICTING_KEYS: [&str; 9] = [
     "enabled",

@@ -4,6 +4,7 @@
 //! each other and against the clients' own lists (`resolver`, `client_rules`). What is left gets its name (`selection`).
 
 pub mod accounts;
+mod api_entry;
 pub mod auth;
 mod candidate;
 pub(super) mod client_rules;
@@ -30,6 +31,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+pub use api_entry::ApiEntry;
 use candidate::Candidate;
 pub use denied_paths::DeniedPaths;
 use document::Document;

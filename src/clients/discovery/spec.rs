@@ -81,6 +81,7 @@ impl Spec {
         let redact = |text: &String| secrets::known().redact(&self.secrets.redact(text));
         match &self.launch {
             Launch::Remote { url, .. } => redact(url),
+            Launch::Api(api) => redact(&api.document),
             Launch::Stdio { command, args, .. } => {
                 let mut words: Vec<_> = [command].into_iter().chain(args).map(redact).collect();
                 for (index, flag) in args.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {

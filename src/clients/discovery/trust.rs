@@ -30,7 +30,7 @@ pub fn fingerprint(entry: &Value, launch: &Launch) -> String {
     entry.sort_all_objects();
     let names: Vec<_> = match launch {
         Launch::Stdio { env, .. } => env.keys().collect(),
-        Launch::Remote { .. } => Vec::new(),
+        Launch::Remote { .. } | Launch::Api(_) => Vec::new(),
     };
     files::digest(json!([entry, names]).to_string())
 }

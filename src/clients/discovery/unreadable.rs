@@ -44,6 +44,7 @@ fn has_word(text: &str, word: &str) -> bool {
 fn has_launch(text: &str, launch: &Launch) -> bool {
     match launch {
         Launch::Remote { url, .. } => text.contains(url.trim_end_matches('/')),
+        Launch::Api(api) => text.contains(&api.document),
         Launch::Stdio { command, args, .. } => has_word(text, command) && args.iter().all(|word| text.contains(word)),
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rmcp::model::{
     ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationCapability,
-    FormElicitationCapability, Implementation, ProtocolVersion, UrlElicitationCapability,
+    FormElicitationCapability, Implementation, ProtocolVersion, TASKS_EXTENSION_ID, UrlElicitationCapability,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
@@ -82,6 +82,7 @@ impl ClientHandler for Handler {
         let modes = ElicitationCapability::new().with_form(FormElicitationCapability::new());
         info.capabilities.elicitation = Some(modes.with_url(UrlElicitationCapability::new()));
         info.capabilities.roots = (!self.roots.is_empty()).then(Default::default);
+        info.capabilities.extensions = Some([(TASKS_EXTENSION_ID.into(), Default::default())].into());
         info
     }
 

@@ -24,11 +24,12 @@ pub struct Established {
     pub service: RunningService<RoleClient, Handler>,
     pub inbox: Arc<Inbox>,
     pub child: Option<Child>,
+    pub era: Era,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Era {
-    /// It goes first, because some older servers exit on anything else.
+pub enum Era {
+    /// It usually goes first, because some older servers exit on anything else.
     Initialize,
     Discover,
 }
@@ -36,18 +37,18 @@ enum Era {
 pub struct Handshake<'a> {
     pub handler: &'a Handler,
     pub log: &'a Arc<Log>,
+    pub first_era: Era,
 }
 
 impl Handshake<'_> {
     pub async fn with(&self, spec: &Spec, state: &Path) -> Result<Established, Failure> {
-        let broken = |error: anyhow::Error| Failure::Broken(format!("{error:#}"));
         match &spec.launch {
             Launch::Stdio { command, args, env, cwd } => {
                 let attempt = async |era| {
                     let inbox = Inbox::new(self.log.clone());
                     let (child, pipes) =
                         Child::start(command, args, env, &spec.withheld, cwd, self.log.clone(), inbox.clone())
-                            .map_err(broken)?;
+                            .map_err(Failure::broken)?;
                     match self.over(pipes, inbox, era).await {
                         Ok(established) => Ok(Established { child: Some(child), ..established }),
                         Err(Failure::Broken(reason) | Failure::Unread(reason)) => {
@@ -56,14 +57,17 @@ impl Handshake<'_> {
                         Err(other) => Err(other),
                     }
                 };
-                match attempt(Era::Initialize).await {
-                    Err(first @ Failure::Answered { .. }) => attempt(Era::Discover).await.or(Err(first)),
+                match attempt(self.first_era).await {
+                    Err(first @ Failure::Answered { .. }) if self.first_era == Era::Initialize => {
+                        attempt(Era::Discover).await.or(Err(first))
+                    }
                     established => established,
                 }
             }
+            Launch::Api(_) => Err(Failure::Broken("it is no MCP server".into())),
             Launch::Remote { url, headers, sse_first } => {
                 let attempt = async || {
-                    let http = Http::new(url, headers, &spec.auth, state).await.map_err(broken)?;
+                    let http = Http::new(url, headers, &spec.auth, state).await.map_err(Failure::broken)?;
                     self.remote(&http, *sse_first).await
                 };
                 match attempt().await {
@@ -99,7 +103,7 @@ impl Handshake<'_> {
                 Ok::<_, ServiceError>(())
             });
         }
-        Ok(Established { service, inbox, child: None })
+        Ok(Established { service, inbox, child: None, era })
     }
 
     /// Configs often name the wrong transport or none, so each is tried. The first failure is the one reported.
@@ -108,8 +112,8 @@ impl Handshake<'_> {
             let inbox = Inbox::new(self.log.clone());
             self.over(Streamable::transport(http.clone(), inbox.clone()), inbox, era).await
         };
-        let streamable = async || match streamable_in(Era::Initialize).await {
-            Err(first @ (Failure::Answered { .. } | Failure::Broken(_))) => {
+        let streamable = async || match streamable_in(self.first_era).await {
+            Err(first @ (Failure::Answered { .. } | Failure::Broken(_))) if self.first_era == Era::Initialize => {
                 streamable_in(Era::Discover).await.or(Err(first))
             }
             established => established,

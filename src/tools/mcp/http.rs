@@ -16,10 +16,10 @@ use super::headers_helper;
 use super::oauth::Tokens;
 use crate::clients::discovery::auth::Auth;
 use crate::tools::failure::{Failure, MAX_MESSAGE};
+use crate::tools::http::{client_for, header_of};
 use crate::tools::log::excerpt;
 use crate::util::text;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REDIRECTS: usize = 5;
 
@@ -62,20 +62,8 @@ impl Http {
             }
             _ => attempt.stop(),
         });
-        let mut builder = reqwest::Client::builder();
-        let host = url.host_str().unwrap_or_default();
-        let port = url.port_or_known_default().unwrap_or_default();
-        // reqwest knows fewer forms of `no_proxy`.
-        if format!("http://{host}:{port}").parse().is_ok_and(|address| crate::config::bypasses_proxy(&address)) {
-            builder = builder.no_proxy();
-        }
-        let client = builder
-            .user_agent(concat!("sandbook/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .cookie_provider(Arc::new(jar))
-            .redirect(redirects)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .build()?;
+        let client =
+            client_for(&url).default_headers(headers).cookie_provider(Arc::new(jar)).redirect(redirects).build()?;
         Ok(Self { client, url, tokens, has_helper: auth.headers_helper.is_some() })
     }
 
@@ -130,10 +118,6 @@ impl Http {
         let answer: Value = serde_json::from_slice(&body(response).await.unwrap_or_default()).unwrap_or_default();
         answer["error"]["code"] != rmcp::model::ErrorCode::METHOD_NOT_FOUND.0
     }
-}
-
-pub fn header_of<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
 }
 
 pub fn is_event_stream(response: &Response) -> bool {

@@ -13,9 +13,11 @@ mod lines;
 mod message;
 mod oauth;
 mod sign_in;
+mod skills;
 mod sse;
 mod stdio;
 mod streamable;
+mod tasks;
 
 pub use connection::Connection;
 pub use oauth::SignIn;

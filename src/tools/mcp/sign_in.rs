@@ -12,7 +12,7 @@ impl Server {
     pub async fn sign_in(&self, own: SignIn, open_browser: impl FnOnce(&str)) -> Result<()> {
         self.check_trust()?;
         let Launch::Remote { url, headers, .. } = &self.spec.launch else {
-            bail!("{} is a local program, and only remote servers have a sign-in", self.spec.name);
+            bail!("{} is a local program or an API, and only remote MCP servers have a sign-in", self.spec.name);
         };
         let has_own_key = headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
         ensure!(!has_own_key, "its entry has an Authorization header, which would be used instead. Remove that first");

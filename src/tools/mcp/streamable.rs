@@ -19,6 +19,7 @@ use super::http::{self, Http};
 use super::inbox::{self, Inbox};
 use super::message::Channel;
 use crate::tools::failure::Failure;
+use crate::tools::http::header_of;
 
 const MAX_CONCURRENT: usize = 256;
 const SESSION: &str = "mcp-session-id";
@@ -59,7 +60,7 @@ impl Streamable {
         let post = || self.request(Method::POST, session, headers);
         let response = self.http.send(post().json(message)).await?;
         let status = response.status();
-        let given_session = http::header_of(&response, SESSION).map(str::to_owned);
+        let given_session = header_of(&response, SESSION).map(str::to_owned);
         if session.is_some() && self.http.has_lost_session(status, post).await {
             return Err(http::lost_session(status));
         }
