@@ -26,7 +26,8 @@ const STOP_WORDS: &str = "a about after again also am an and any are as at be be
 pub struct WordIndex {
     /// Sorted by term. Each has the tools that hold it, in order, with its score in each.
     terms: Vec<(String, Vec<(u32, f32)>)>,
-    tools: usize,
+    /// The terms of each tool's title.
+    titles: Vec<HashSet<String>>,
 }
 
 impl WordIndex {
@@ -34,8 +35,10 @@ impl WordIndex {
         let mut analyser = Analyser::new();
         let mut postings: Vec<Vec<(u32, f32)>> = Vec::new();
         let mut lengths = Vec::new();
+        let mut titles = Vec::new();
         for (index, (server, tool)) in (0..).zip(tools) {
             let title = tool.definition["title"].as_str().unwrap_or_default();
+            titles.push(analyser.terms(title).into_iter().map(|(_, term)| term).collect());
             let mut fields =
                 vec![(tool.name.as_str(), NAME_WEIGHT), (server, 1.0), (title, 1.0), (tool.description(), 1.0)];
             for parameter in &tool.parameters().listed {
@@ -67,14 +70,14 @@ impl WordIndex {
                 *count = rarity * *count * (SATURATION + 1.0) / (*count + damping);
             }
         }
-        Self { terms, tools: lengths.len() }
+        Self { terms, titles }
     }
 
     pub fn search(&self, query: &str) -> WordScores<'_> {
         let mut words = Analyser::new().terms(query);
         let mut seen = HashSet::new();
         words.retain(|(_, term)| seen.insert(term.clone()));
-        let mut scores = vec![0.0f32; self.tools];
+        let mut scores = vec![0.0f32; self.titles.len()];
         let mut best = scores.clone();
         for (_, term) in &words {
             // A word counts once for a tool, by its best match there.
@@ -86,6 +89,11 @@ impl WordIndex {
                 }
             }
             best.fill(0.0);
+        }
+        // Among an API's many operations on one thing, the one whose title says just what was asked for counts double.
+        for (score, title) in scores.iter_mut().zip(&self.titles).filter(|(score, _)| **score > 0.0) {
+            let shared = words.iter().filter(|(_, term)| title.contains(term)).count();
+            *score *= 1.0 + (shared as f32 / (title.len() + words.len() - shared) as f32).powi(2);
         }
         WordScores { scores, words, index: self }
     }

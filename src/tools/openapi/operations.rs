@@ -133,6 +133,7 @@ impl<'d> Reader<'d, '_> {
         let is_read_only = READ_ONLY.contains(&operation.method);
         let mut definition = json!({
             "name": name,
+            "title": operation.fields["summary"],
             "description": description_of(operation),
             "annotations": {"readOnlyHint": is_read_only, "destructiveHint": !is_read_only},
         });
