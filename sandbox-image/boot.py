@@ -62,4 +62,7 @@ if os.path.isfile("/usr/share/zoneinfo/" + zone):
     time.tzset()
 
 sys.meta_path.insert(0, Importer(read_block(), read_block()))
+if len(sys.argv) > 1:
+    # The supervisor has started this Python, with a descriptor that leads back to it.
+    __import__("sandbook_kernel.project.interpreter").project.interpreter.serve_as_worker(int(sys.argv[1]))
 __import__("sandbook_kernel.supervisor.main").supervisor.main.main()

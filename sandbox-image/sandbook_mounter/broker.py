@@ -16,10 +16,12 @@ import threading
 from contextlib import ExitStack, suppress
 
 from .caller import CONTINUE, PROC, Caller, Declined, path_to
+from .git import GitOperations
 from .linux import NEW_MOUNTS, NEW_NETWORK, OWN_ROOT, call, keep_only_capability, libc, locate
 from .mounts import Sandbox
 from .operations import FILE_MODES, Operations
 from .paths import Tree
+from .repository import Repository
 from .rules import Rules
 from .syscalls import Argument, by_number, filter_message
 
@@ -34,6 +36,8 @@ class Broker:
         """Returns once it listens at this address, which has no file and is known in the sandbox's network alone."""
         self.sandbox = sandbox
         self.tree = tree
+        # Under the git grant.
+        self.repository: Repository | None = None
         self.syscalls = by_number()
         self.filter = filter_message()
         # With one change at a time, no cell can alter a path between its check and its use.
@@ -104,7 +108,13 @@ class Broker:
             syscall = self.syscalls[caller.number]
             arguments = [caller.arguments[it.place] if isinstance(it, Argument) else it for it in syscall.arguments]
             with self.lock:
-                result = getattr(Operations(self.tree, caller), syscall.operation)(*arguments)
+                try:
+                    result = getattr(Operations(self.tree, caller), syscall.operation)(*arguments)
+                except Declined:
+                    repository = self.repository
+                    if not repository or not hasattr(GitOperations, syscall.operation):
+                        raise
+                    result = getattr(GitOperations(repository, caller), syscall.operation)(*arguments)
         except OSError as error:
             caller.answer(error=error.errno or errno.EIO)
         except (Declined, LookupError, OverflowError, RecursionError):

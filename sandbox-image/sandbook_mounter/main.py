@@ -11,11 +11,24 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from typing import Any
 
 from .broker import Broker
 from .mounts import Mounts, Sandbox
 from .paths import Tree
-from .rules import Rules
+from .repository import Repository
+from .rules import GitRules, Rules
+
+
+def repository_for(request: dict[str, Any], earlier: Repository | None, mounts: Mounts) -> Repository | None:
+    if "folder" not in request:
+        return None
+    rules = GitRules(bytes.fromhex(request["folder"]), request["patterns"])
+    repository = earlier
+    if not repository or repository.tree.rules.folder != rules.folder:
+        repository = Repository(Tree(mounts.writable_root(rules.folder), rules))
+    repository.set_up(rules, request)
+    return repository
 
 
 def main() -> None:
@@ -35,6 +48,10 @@ def main() -> None:
             mounts.share(request["is_throwaway"], request["masks"])
         elif request["kind"] == "mask":
             mounts.mask(request["masks"])
+        elif request["kind"] == "show":
+            mounts.show(request)
+        elif request["kind"] == "git" and broker:
+            broker.repository = repository_for(request, broker.repository, mounts)
         elif request["kind"] == "opened":
             opened = mounts.take_opened()
         elif request["kind"] == "clear_set_id" and broker:
@@ -43,7 +60,9 @@ def main() -> None:
         elif broker:
             broker.set_rules(Rules(mounts.folder, request))
         else:
-            broker = Broker(sandbox, Tree(mounts.writable_root(), Rules(mounts.folder, request)), setup["broker"])
+            broker = Broker(
+                sandbox, Tree(mounts.writable_root(mounts.folder), Rules(mounts.folder, request)), setup["broker"]
+            )
         print("done", *opened, flush=True)
     os._exit(0)
 

@@ -6,8 +6,10 @@ import os
 import stat
 import struct
 import sys
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from errno import ELOOP, ENOENT, ENOTDIR
+from functools import cache
 from typing import Any
 
 from .linux import MAPPED, NEW_MOUNTS, NEW_USERS, PLAIN, READ_ONLY, attach, call, change, clone, libc, locate
@@ -16,6 +18,8 @@ ALL_PRIVATE = 0x4000 | 0x40000
 # Any folder that always exists. It is covered in this process's own namespace only.
 STAGE = b"/dev"
 IN_OPEN = 0x20
+# In a container, the host's other folders are below this. `container/mounter.rs` puts them there.
+HOST_ROOT = b"/sandbook-host"
 
 
 class Sandbox:
@@ -46,6 +50,8 @@ class Mounts:
         os.close(os.open("closed-file", os.O_CREAT, 0, dir_fd=self.stage))
         # Each mount of the folder. Code may hold an earlier one open, so every one gets every mask.
         self.views: list[int] = []
+        # The mounts of the host's other paths.
+        self.trees: dict[bytes, int] = {}
         # By inode, the name on the stage of each file that stands in for a real one.
         self.substitutes: dict[int, bytes] = {}
         self.names_used = 0
@@ -68,25 +74,69 @@ class Mounts:
         """The sandbox gets the folder and its masks in one step. It can never write to the real files."""
         call("setns", self.own_namespace, NEW_MOUNTS)
         place = self.new_folder()
-        attach(self.copy_of_source(is_writable=False), locate(place))
+        attach(self.copy_of(self.source, is_writable=False), locate(place))
         if is_throwaway:
             self.lay_overlay(place)
         staged = locate(place)
         self.mask_view(staged, self.own_namespace, masks)
         view = clone(staged)
         call("setns", self.sandbox.mounts, NEW_MOUNTS)
-        writable_root = clone(locate(b"/"))
-        change(writable_root, remove=READ_ONLY, reach=0)
-        _make_folders(self.folder, writable_root)
+        _make_folders(self.folder, _writable_copy_of_root())
         attach(view, locate(self.folder))
         self.views.append(view)
 
-    def writable_root(self) -> int:
+    def show(self, request: dict[str, Any]) -> None:
+        """What cannot be put in its place is left out: it is missing, or the sandbox has something else there."""
+        for tree in request["trees"]:
+            path = bytes.fromhex(tree["path"])
+            if path in self.trees:
+                call("setns", self.sandbox.mounts, NEW_MOUNTS)
+                self.mask_view(self.trees[path], self.sandbox.mounts, tree["masks"])
+                continue
+            with suppress(OSError):
+                self.trees[path] = self.show_tree(path, tree["masks"])
+        call("setns", self.sandbox.mounts, NEW_MOUNTS)
+        root = _writable_copy_of_root()
+        for path, target in request["links"]:
+            above, name = os.path.split(bytes.fromhex(path))
+            with suppress(OSError), ExitStack() as opened:
+                folder = _closing(opened, _make_folders(above, root))
+                with _as_owner_of(folder):
+                    os.symlink(bytes.fromhex(target) if target else sys.executable, name, dir_fd=folder)
+        os.close(root)
+
+    def show_tree(self, path: bytes, masks: list[Any]) -> int:
+        with ExitStack() as opened:
+            call("setns", self.own_namespace, NEW_MOUNTS)
+            source = _closing(opened, self.locate_on_host(path))
+            view = self.copy_of(source, is_writable=False)
+            if masks:
+                place = self.new_folder()
+                attach(_closing(opened, view), _closing(opened, locate(place)))
+                self.mask_view(view, self.own_namespace, masks)
+                view = clone(view)
+            call("setns", self.sandbox.mounts, NEW_MOUNTS)
+            above, name = os.path.split(path)
+            folder = _closing(opened, _make_folders(above, _closing(opened, _writable_copy_of_root())))
+            with suppress(FileExistsError), _as_owner_of(folder):
+                if stat.S_ISDIR(os.fstat(source).st_mode):
+                    os.mkdir(name, 0o755, dir_fd=folder)
+                else:
+                    os.mknod(name, 0o444, dir_fd=folder)
+            attach(view, _closing(opened, locate(path)))
+            return view
+
+    def locate_on_host(self, path: bytes) -> int:
+        is_in_container = self.setup["source"] != self.setup["folder"]
+        return locate(HOST_ROOT + path if is_in_container else path)
+
+    def writable_root(self, folder: bytes) -> int:
         """For the broker alone. It holds the folder at its own path, so that open files tell their true names."""
         call("setns", self.own_namespace, NEW_MOUNTS)
+        is_inside = (folder + b"/").startswith(self.folder + b"/")
+        source = self.source if is_inside else self.locate_on_host(folder)
         root = locate(self.new_folder())
-        _make_folders(self.folder, root)
-        attach(self.copy_of_source(is_writable=True), locate(self.folder, root))
+        attach(self.copy_of(source, is_writable=True), _make_folders(self.folder if is_inside else folder, root))
         return clone(root)
 
     def new_name(self) -> bytes:
@@ -98,12 +148,13 @@ class Mounts:
         os.mkdir(path, 0o755)
         return path
 
-    def copy_of_source(self, is_writable: bool) -> int:
-        tree = clone(self.source)
+    def copy_of(self, source: int, is_writable: bool) -> int:
+        tree = clone(source)
         change(tree, PLAIN if is_writable else PLAIN | READ_ONLY)
         if self.setup["maps_owner"] and self.sandbox.user != 0:
             try:
-                change(tree, MAPPED, users=_id_mapping(os.fstat(self.source), self.sandbox))
+                owner = os.fstat(source)
+                change(tree, MAPPED, users=_id_mapping(owner.st_uid, owner.st_gid, self.sandbox))
             except OSError as error:
                 if is_writable:
                     sys.exit(f"its file system cannot map owners ({error}). Run sandbook as a user who is not root")
@@ -216,23 +267,41 @@ def _closing(stack: ExitStack, descriptor: int) -> int:
     return descriptor
 
 
-def _make_folders(path: bytes, parent: int) -> None:
-    """Each as the owner of its parent, since root may have no id in the sandbox's own file systems."""
-    for name in filter(None, path.split(b"/")):
-        owner = os.fstat(parent)
-        group = libc.setfsgid(owner.st_gid)
-        user = libc.setfsuid(owner.st_uid)
-        try:
-            with suppress(FileExistsError):
+def _writable_copy_of_root() -> int:
+    top = locate(b"/")
+    root = clone(top)
+    os.close(top)
+    change(root, remove=READ_ONLY, reach=0)
+    return root
+
+
+def _make_folders(path: bytes, root: int) -> int:
+    """Returns the last."""
+    with ExitStack() as opened:
+        parent = root
+        for name in filter(None, path.split(b"/")):
+            with suppress(FileExistsError), _as_owner_of(parent):
                 os.mkdir(name, 0o755, dir_fd=parent)
-        finally:
-            libc.setfsuid(user)
-            libc.setfsgid(group)
-        parent = locate(name, parent)
+            parent = _closing(opened, locate(name, parent))
+        return os.dup(parent)
 
 
-def _id_mapping(owner: os.stat_result, sandbox: Sandbox) -> int:
-    """A user namespace in which the files of `owner` belong to the sandbox's user."""
+@contextmanager
+def _as_owner_of(folder: int) -> Iterator[None]:
+    """Root may have no id in the sandbox's own file systems."""
+    owner = os.fstat(folder)
+    group = libc.setfsgid(owner.st_gid)
+    user = libc.setfsuid(owner.st_uid)
+    try:
+        yield
+    finally:
+        libc.setfsuid(user)
+        libc.setfsgid(group)
+
+
+@cache
+def _id_mapping(user: int, group: int, sandbox: Sandbox) -> int:
+    """A user namespace in which the files of this owner belong to the sandbox's user."""
     is_ready, say_ready = os.pipe()
     may_end, let_end = os.pipe()
     child = os.fork()
@@ -245,8 +314,8 @@ def _id_mapping(owner: os.stat_result, sandbox: Sandbox) -> int:
     os.read(is_ready, 1)
     try:
         for file, outside, inside in (
-            ("uid_map", owner.st_uid, sandbox.user),
-            ("gid_map", owner.st_gid, sandbox.group),
+            ("uid_map", user, sandbox.user),
+            ("gid_map", group, sandbox.group),
         ):
             os.write(os.open(f"/proc/{child}/{file}", os.O_WRONLY), b"%d %d 1" % (outside, inside))
         return os.open(f"/proc/{child}/ns/user", os.O_RDONLY)

@@ -82,6 +82,16 @@ class Rules:
         return folded in self.pinned or folded.rpartition("/")[2] in self.first_parts
 
 
+class GitRules(Rules):
+    """For git's own folder, where only the clients' rules count. `git.py` says what may be changed there."""
+
+    def __init__(self, folder: bytes, patterns: list[Any]) -> None:
+        super().__init__(folder, {"patterns": patterns, "names": [], "read_only": [], "pinned": []})
+
+    def is_read_only(self, path: bytes, is_folder: bool) -> bool:
+        return self.is_denied_by_client(path, is_folder)
+
+
 def would_make_repository(folder: int, name: bytes) -> bool:
     folded = _fold(name)
     return any(

@@ -39,7 +39,7 @@ fn registry_factory(settings: &Settings) -> RegistryFactory {
     let settings = settings.clone();
     Box::new(move |root| {
         let mut settings = settings.clone();
-        settings.paths.workspace = root;
+        settings.move_to(&root);
         Ok(Registry::new(super::resources(&settings)?, Front::Headless))
     })
 }

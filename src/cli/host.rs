@@ -30,6 +30,6 @@ pub fn main() -> ExitCode {
 fn settings_of(order: &StartRequest) -> Result<Settings> {
     let matches = definition().try_get_matches_from(&order.arguments)?;
     let mut settings = super::settings(&Cli::from_arg_matches(&matches)?, &matches)?;
-    settings.paths.workspace = order.workspace.clone().into();
+    settings.move_to(order.workspace.as_ref());
     Ok(settings)
 }

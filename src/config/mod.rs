@@ -13,8 +13,9 @@ mod table;
 mod values;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -40,6 +41,8 @@ pub fn variable(name: &str) -> Option<String> {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub paths: Paths,
+    /// Other paths that the user may know the workspace by, if they lead to it through a link.
+    pub workspace_names: Vec<PathBuf>,
     /// With a file here, there is no discovery.
     pub config: Option<PathBuf>,
     pub sandbox: SandboxSettings,
@@ -68,6 +71,8 @@ pub struct SandboxSettings {
     pub kind: SandboxKind,
     pub image: Option<String>,
     pub python: Option<PathBuf>,
+    /// Where to look for a Python if none is named.
+    pub search_path: OsString,
     pub memory: u64,
     pub pids: u64,
     pub cpus: Option<f64>,
@@ -86,12 +91,23 @@ impl Settings {
         if workspace.is_some() {
             settings.given.push("workspace");
         }
+        let named = settings.paths.expand_home(workspace.as_deref().unwrap_or("."));
+        // The shell's own account of where it is keeps the links.
+        let starts = std::env::current_dir().into_iter().chain(variable("PWD").map(PathBuf::from));
+        settings.workspace_names = starts.map(|start| start.join(&named).components().collect()).collect();
         Ok(settings)
+    }
+
+    /// For a workspace that is named later, as a client's root is.
+    pub fn move_to(&mut self, workspace: &Path) {
+        self.paths.workspace = workspace.canonicalize().unwrap_or(workspace.into());
+        self.workspace_names.push(workspace.into());
+        self.sandbox.search_path = self.paths.search_path();
     }
 
     /// With `folder` as the home folder and the workspace.
     #[cfg(test)]
-    pub fn for_tests(folder: &std::path::Path, words: &[&str]) -> Self {
+    pub fn for_tests(folder: &Path, words: &[&str]) -> Self {
         let matches = clap::Command::new("sandbook").no_binary_name(true).args(flags()).get_matches_from(words);
         let home = folder.into();
         let workspace = folder.into();
@@ -109,11 +125,13 @@ impl Settings {
         }
         let mounts = layers.all("mount", |text, base| Mount::parse(text, base, &paths.home))?;
         Ok(Self {
+            workspace_names: Vec::new(),
             config: layers.path("config")?.map(|path| path.canonicalize().unwrap_or(path)),
             sandbox: SandboxSettings {
                 kind: layers.value("sandbox", values::parse_choice)?,
                 image: layers.optional("image", |text| Ok(text.to_owned()))?,
                 python: layers.name_or_path("python")?,
+                search_path: paths.search_path(),
                 memory: layers.optional("memory", values::parse_memory)?.unwrap_or_else(machine::default_memory),
                 pids: layers
                     .optional("pids", |text| values::parse_count(text, 8))?

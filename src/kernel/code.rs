@@ -67,7 +67,9 @@ fn sources() -> Bytes {
         let module = format!("sandbook_kernel.{}", file.path().to_str()?.strip_suffix(".py")?.replace('/', "."));
         Some([module.trim_end_matches(".__init__").as_bytes(), file.contents()].join(&0))
     });
-    modules.collect::<Vec<_>>().join(&0).into()
+    // For starting a worker with another Python.
+    let boot = ["boot", super::BOOT].join("\0").into_bytes();
+    modules.chain([boot]).collect::<Vec<_>>().join(&0).into()
 }
 
 fn file_of(python: &HostPython) -> PathBuf {

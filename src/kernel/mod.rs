@@ -27,7 +27,7 @@ use shortcut::{Shortcut, ShortcutEvent};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tunnel::Tunnels;
 pub use tunnel::{Connector, Tunnel};
-pub use workspace::{FileError, FileErrorKind, MountedWorkspace};
+pub use workspace::{FileError, FileErrorKind, GitView, MaskedFile, MountedWorkspace, ProjectView};
 
 use crate::protocol::Invocation;
 use crate::sandbox::{Backend, Chunk, Sandbox, SandboxOptions};

@@ -1,5 +1,6 @@
 //! What the host and `workspace.py` tell each other.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,48 @@ pub struct MountedWorkspace {
     pub mounts: u32,
     /// The address of the broker that makes its changes.
     pub broker: String,
+    pub project: ProjectView,
+}
+
+/// For the kernel's package `project`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ProjectView {
+    /// The folder of the Python environment that cells are to use.
+    pub environment: Option<String>,
+    /// The folders of the user's `PATH`.
+    pub path: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    /// By path below the sandbox's home folder.
+    pub home_files: BTreeMap<String, String>,
+    pub home_links: BTreeMap<String, String>,
+    pub git: GitView,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct GitView {
+    pub config: String,
+    pub ignore: String,
+    /// The repository's top is above the workspace.
+    pub is_subfolder: bool,
+    /// Its history is not in the sandbox.
+    pub is_closed: bool,
+    /// For when git fails over what it may not read or change. Empty where there is no repository.
+    pub advice: String,
+    pub masked: Vec<MaskedFile>,
+}
+
+/// A file that git tracks, and that is blanked or hidden.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct MaskedFile {
+    pub work_tree: String,
+    pub path: String,
+    /// The person has changed the real file.
+    pub is_edited: bool,
+    /// Whether git, given the mask, would name the file as changed, and whether it could show the changed lines.
+    pub differs_by_name: bool,
+    pub differs_by_line: bool,
+    /// The stored versions, blanked like the file, by their hashes.
+    pub blanked_blobs: BTreeMap<String, String>,
 }
 
 /// A cell failed over one of these paths.

@@ -27,7 +27,7 @@ use capabilities::LIMITS;
 pub use container::Engine;
 pub use kubernetes::{Cluster, finish};
 pub use layout::SandboxOptions;
-pub use mounter::{Access, Mask, Masks, Mounter, WriteRules};
+pub use mounter::{Access, GitRules, HostPaths, Mask, Masks, Mounter, WriteRules};
 pub use process::{Chunk, Process};
 pub use side_pipes::SidePipes;
 use tokio::sync::OnceCell;
@@ -119,7 +119,8 @@ pub trait Sandbox: Send + Sync {
     async fn exec(&self, command: Vec<String>) -> Result<Process>;
 
     /// For giving it a host folder, at the same path. It must have been started with [`SandboxOptions::may_share`].
-    async fn start_mounter(&self, _folder: &Path) -> Result<Mounter> {
+    /// Outside that folder, a container can be [shown](Mounter::show) only `git_folder`.
+    async fn start_mounter(&self, _folder: &Path, _git_folder: Option<&Path>) -> Result<Mounter> {
         bail!("this sandbox cannot mount the host's folders")
     }
 

@@ -27,7 +27,7 @@ macro_rules! source {
 }
 
 /// Each after those that it imports.
-const MODULES: [[&str; 2]; 9] = [
+const MODULES: [[&str; 2]; 11] = [
     ["linux", source!("linux")],
     ["syscalls", source!("syscalls")],
     ["mounts", source!("mounts")],
@@ -35,6 +35,8 @@ const MODULES: [[&str; 2]; 9] = [
     ["rules", source!("rules")],
     ["paths", source!("paths")],
     ["operations", source!("operations")],
+    ["repository", source!("repository")],
+    ["git", source!("git")],
     ["broker", source!("broker")],
     ["main", source!("main")],
 ];
@@ -69,6 +71,28 @@ pub struct WriteRules {
     pub read_only: Vec<PathBuf>,
     /// These cannot be renamed, nor replaced by a link or another folder.
     pub pinned: Vec<PathBuf>,
+    /// What the clients deny.
+    pub patterns: Vec<Vec<PathPattern>>,
+}
+
+/// Paths outside the shared folder, which a sandbox gets at the same places.
+#[derive(Default)]
+pub struct HostPaths {
+    /// Folders and files, read-only, with the masks below each. No link is on the way to them.
+    pub trees: BTreeMap<PathBuf, Masks>,
+    /// A link without a target leads to the sandbox's own Python.
+    pub links: Vec<(PathBuf, Option<PathBuf>)>,
+}
+
+/// The repository that the broker lets git change.
+#[derive(Clone, PartialEq)]
+pub struct GitRules {
+    /// The one that all worktrees share.
+    pub folder: PathBuf,
+    /// The workspace's, below that.
+    pub own_folder: PathBuf,
+    /// The name and the hash of each blanked copy, which must not be committed.
+    pub stand_ins: Vec<(PathBuf, Vec<u8>)>,
     /// What the clients deny.
     pub patterns: Vec<Vec<PathPattern>>,
 }
@@ -124,6 +148,32 @@ impl Mounter {
 
     pub async fn mask(&mut self, masks: &Masks) -> Result<()> {
         self.request(json!({"kind": "mask", "masks": encode_masks(masks)})).await?;
+        Ok(())
+    }
+
+    /// A tree that it has shown before only gets the masks.
+    pub async fn show(&mut self, paths: &HostPaths) -> Result<()> {
+        let tree = |(path, masks): (&PathBuf, &Masks)| json!({"path": encode(path), "masks": encode_masks(masks)});
+        let trees: Vec<_> = paths.trees.iter().map(tree).collect();
+        let links: Vec<_> =
+            paths.links.iter().map(|(path, to)| json!([encode(path), to.as_deref().map(encode)])).collect();
+        self.request(json!({"kind": "show", "trees": trees, "links": links})).await?;
+        Ok(())
+    }
+
+    /// Once writing is allowed. `None` closes the repository again.
+    pub async fn allow_git(&mut self, rules: Option<&GitRules>) -> Result<()> {
+        let request = match rules {
+            None => json!({"kind": "git"}),
+            Some(GitRules { folder, own_folder, stand_ins, patterns }) => json!({
+                "kind": "git",
+                "folder": encode(folder),
+                "own_folder": encode(own_folder),
+                "stand_ins": stand_ins.iter().map(|(name, hash)| [encode(name), hex::encode(hash)]).collect::<Vec<_>>(),
+                "patterns": patterns,
+            }),
+        };
+        self.request(request).await?;
         Ok(())
     }
 

@@ -17,7 +17,7 @@ const KEY: &str = "roots";
 
 /// The first root that is a folder on this machine.
 fn first_folder(result: &Value) -> Option<PathBuf> {
-    let folder = |root: &Value| Url::parse(root["uri"].as_str()?).ok()?.to_file_path().ok()?.canonicalize().ok();
+    let folder = |root: &Value| Url::parse(root["uri"].as_str()?).ok()?.to_file_path().ok();
     result["roots"].as_array()?.iter().filter_map(folder).find(|path| path.is_dir())
 }
 

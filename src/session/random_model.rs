@@ -247,7 +247,7 @@ impl World {
                 assert!(kernel.is_up && kernel.running.is_none(), "an undo while a cell runs");
                 kernel.is_undoing = true;
             }
-            Command::Share(access) => {
+            Command::Share { access, .. } => {
                 let covers_a_revoked_mount = access == Access::Throwaway && kernel.has_been_writable;
                 assert!(
                     self.granted.contains(&FILES) || covers_a_revoked_mount,

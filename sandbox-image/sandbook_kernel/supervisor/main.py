@@ -78,6 +78,7 @@ class Supervisor:
 
         self.worker: Channel | None = None
         self.setup = b""
+        self.workspace = b""
         self.held: list[tuple[int, int, bytes]] = []
         # Of a death or an undo. They go to the host when the next worker has said what it could restore.
         self.reports: list[tuple[int, int, dict[str, Any]]] = []
@@ -101,6 +102,10 @@ class Supervisor:
             os.dup2(output_writer, 2)
             self.listener.close()
             descriptors.close_all_but(0, 1, 2, self.door.fileno(), *shortcut.DESCRIPTORS)
+            if self.workspace:
+                from ..project import interpreter
+
+                interpreter.become_worker(self.workspace, self.door.fileno())
             from ..worker.main import Worker
 
             Worker(self.door).serve()
@@ -210,8 +215,19 @@ class Supervisor:
             else:
                 if kind in wire.RUNS:
                     self.begin_cell(kind, number)
+                elif kind == wire.WORKSPACE:
+                    self.follow_workspace(payload)
                 self.held.append((kind, number, payload))
                 self.release_held()
+
+    def follow_workspace(self, view: bytes) -> None:
+        """Before the first cell, no variable is lost by changing to the Python of the workspace's environment."""
+        self.workspace = view
+        if not self.cell:
+            from ..project import interpreter
+
+            if interpreter.other_python(view):
+                self.restart()
 
     def begin_cell(self, kind: int, number: int) -> None:
         self.tell_host(self.take_output())

@@ -243,6 +243,7 @@ class Worker:
         if outcome.exit and all(error is outcome.exit for error in outcome.errors):
             code = outcome.exit.code
             self.report(wire.EXITED, number, code & 0xFF if isinstance(code, int) else int(code is not None))
+        workspace.end_cell()
         done = {"shown": outcome.shown, **recording.end(bool(outcome.errors)), "names": outcome.describe_names()}
         if outcome.errors:
             done.update(error=outcome.describe_errors(), trouble=workspace.trouble(outcome.errors[0]))

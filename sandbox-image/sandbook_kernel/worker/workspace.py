@@ -7,10 +7,13 @@ import fcntl
 import os
 import sys
 
+from ..project import edited_modules
 from ..transport import codec, descriptors
+from . import hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import ModuleType
     from typing import Any
 
 MAX_PATHS = MAX_CAUSES = 20
@@ -39,14 +42,35 @@ def follow(message: bytes) -> None:
         _news.append(f"The sandbox's user cannot enter the workspace: {error}")
     sys.dont_write_bytecode = True
     sys.path_importer_cache.pop(view["folder"], None)
+    if not _view:
+        hooks.after_import("sqlite3.dbapi2", _adapt_sqlite)
     _message = message
     _view = view
+    _follow_project(view)
     if view["access"] == "write" and not _has_broker:
         try:
             _write_through_broker(view["broker"])
             _has_broker = True
         except (OSError, ImportError) as error:
             _news.append(f"The workspace stays read-only, because the sandbox refused a seccomp filter: {error}")
+
+
+def _follow_project(view: dict[str, Any]) -> None:
+    from ..project import environment, programs
+
+    project = view["project"]
+    try:
+        programs.set_up(project, view["folder"])
+        if project["environment"] and (note := environment.adopt(project["environment"])):
+            _news.append(note)
+    except (Exception, SystemExit) as error:
+        _news.append(f"The project's environment and programs could not be set up: {error!r}")
+
+
+def _adapt_sqlite(module: ModuleType) -> None:
+    from ..project import databases
+
+    databases.adapt(module, lambda path: _view["access"] == "read" and _holds(path))
 
 
 def _place_in(folder: str) -> str:
@@ -79,6 +103,11 @@ def begin_cell() -> None:
     for line in dict.fromkeys(_news):
         print(f"[{line}]", file=sys.stderr)
     _news.clear()
+
+
+def end_cell() -> None:
+    if note := edited_modules.note_for_reply():
+        print(f"[{note}]", file=sys.stderr)
 
 
 def trouble(error: BaseException | None) -> dict[str, Any] | None:

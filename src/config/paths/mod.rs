@@ -3,6 +3,7 @@
 
 mod config_home;
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -65,6 +66,17 @@ impl Paths {
     /// Whether the workspace holds the home folder. Clients that have no project start servers in such a one.
     pub fn is_no_project(&self) -> bool {
         self.home.canonicalize().unwrap_or(self.home.clone()).starts_with(&self.workspace)
+    }
+
+    /// `PATH` without the workspace's folders, for finding a program to run on the host.
+    pub fn search_path(&self) -> OsString {
+        let is_the_workspaces = |folder: &PathBuf| {
+            let mut real = folder.ancestors().filter_map(|folder| folder.canonicalize().ok());
+            real.any(|real| real.starts_with(&self.workspace)) && !self.is_no_project()
+        };
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_the_workspaces(folder));
+        std::env::join_paths(folders).unwrap_or_default()
     }
 
     pub fn workspace_id(&self) -> String {

@@ -14,7 +14,7 @@ use super::changes::{Changes, Event};
 use super::guards::{Guard, Guards, client_config_format};
 use super::masks::MaskList;
 use super::places;
-use super::references::References;
+use super::references::{References, Repository};
 use super::watch::Watch;
 use crate::clients::discovery::DeniedPaths;
 use crate::config::{Paths, Settings};
@@ -39,6 +39,8 @@ pub struct FileIndex {
     client_configs: BTreeSet<PathBuf>,
     /// `None` once there is a new repository or config.
     references: Option<References>,
+    /// It grows when there are new masks, or git's or a client's files have changed.
+    revision: u64,
     /// Whether a masked file has other names, so that each file's inode must be looked at.
     has_hard_links: bool,
     needs_walk: bool,
@@ -67,6 +69,7 @@ impl FileIndex {
             repositories: enclosing.chain([paths.workspace.join(".git")]).collect(),
             client_configs: places::client_configs(settings),
             references: None,
+            revision: 0,
             has_hard_links: false,
             needs_walk: false,
             set_id_files: BTreeSet::new(),
@@ -86,6 +89,32 @@ impl FileIndex {
 
     pub fn denied(&self) -> &DeniedPaths {
         &self.denied
+    }
+
+    pub fn root(&self) -> &Dir {
+        &self.root
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub fn repositories(&self) -> impl Iterator<Item = &Repository> {
+        self.references.iter().flat_map(References::repositories)
+    }
+
+    /// The one that git finds from the top of the workspace.
+    pub fn own_repository(&self) -> Option<&Repository> {
+        let enclosing =
+            self.repositories().filter(|repository| self.paths.workspace.starts_with(&repository.work_tree));
+        enclosing
+            .filter(|repository| repository.git_folder.join("HEAD").exists())
+            .max_by_key(|repository| &repository.work_tree)
+    }
+
+    /// The host paths that git's and the clients' settings point to.
+    pub fn referenced(&self) -> impl Iterator<Item = &(PathBuf, Guard)> {
+        self.references.iter().flat_map(References::guarded)
     }
 
     pub fn write_rules(&self) -> WriteRules {
@@ -145,9 +174,7 @@ impl FileIndex {
             self.reload_references();
         }
         if has_new_references || self.masks.has_new() {
-            for repository in self.references.iter().flat_map(References::repositories) {
-                self.masks.mask_index(&self.root, &self.paths.workspace, repository);
-            }
+            self.revision += 1;
         }
         ensure!(self.masks.len() <= MAX_MASKS, "it has more than {MAX_MASKS} secrets to hide");
         Ok(self.masks.take_new())

@@ -194,7 +194,7 @@ pub fn resolved(path: &Path) -> PathBuf {
 }
 
 /// Every folder and link that the way to an absolute path passes, and where it ends.
-fn follow(path: &Path) -> (Vec<PathBuf>, PathBuf) {
+pub fn follow(path: &Path) -> (Vec<PathBuf>, PathBuf) {
     let mut passed = Vec::new();
     let mut reached = PathBuf::new();
     let mut rest = path.to_owned();

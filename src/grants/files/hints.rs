@@ -28,10 +28,10 @@ pub fn when_closed(settings: &Settings, stand_in: &Path, error: &FileError) -> O
             None
         } else if root.exists(Path::new(".").join(path)) {
             let fact = format!("{} is in the workspace, which is closed to cells.", name(written));
-            Some(fact + &how_to_get(settings, FileAccess::Read))
+            Some(fact + &how_to_get(settings, Grant::Files(FileAccess::Read)))
         } else if written.parent() == Some(workspace) || path.parent().is_some_and(|folder| root.is_dir(folder)) {
             let fact = format!("The folder of {} is in the workspace, which is closed to cells.", name(written));
-            Some(fact + &how_to_get(settings, FileAccess::Write))
+            Some(fact + &how_to_get(settings, Grant::Files(FileAccess::Write)))
         } else {
             None
         }
@@ -50,9 +50,10 @@ pub fn when_shared(settings: &Settings, access: Access, file_index: &FileIndex, 
             (_, Some(Mask::Substitute { .. })) => {
                 Some(format!("{} may hold secrets, so cells get a read-only copy without them.", name(path)))
             }
-            (FileErrorKind::ReadOnly, _) if access == Access::Read => {
-                Some(format!("The workspace is read-only; /tmp is not.{}", how_to_get(settings, FileAccess::Write)))
-            }
+            (FileErrorKind::ReadOnly, _) if access == Access::Read => Some(format!(
+                "The workspace is read-only; /tmp is not.{}",
+                how_to_get(settings, Grant::Files(FileAccess::Write))
+            )),
             (FileErrorKind::ReadOnly, _) if let Some(rule) = file_index.denied().write_denial(host_path, false) => {
                 Some(format!("{} is read-only to cells by {rule}.", name(path)))
             }
@@ -66,13 +67,13 @@ pub fn when_shared(settings: &Settings, access: Access, file_index: &FileIndex, 
     })
 }
 
-fn how_to_get(settings: &Settings, access: FileAccess) -> String {
-    let grant = Grant::Files(access);
+/// With a space before it.
+pub fn how_to_get(settings: &Settings, grant: Grant) -> String {
     if let Err(error) = check_possible(&grant, &settings.paths) {
         return format!(" But {error}.");
     }
     let can_ask = !settings.grants.are_final && !settings.grants.closes_files;
-    let asking =
-        if can_ask { format!(" Ask with `await runtime.allow(\"files\", {:?})`.", grant.what()) } else { "".into() };
+    let words = if grant == Grant::Git { r#""git""#.into() } else { format!(r#""files", {:?}"#, grant.what()) };
+    let asking = if can_ask { format!(" Ask with `await runtime.allow({words})`.") } else { "".into() };
     format!("{asking} {}", Remedy::new(settings).advice(&[grant]))
 }

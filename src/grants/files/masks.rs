@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use cap_std::time::SystemTime;
 
-use super::git_index::{self, Entry};
-use super::guards::{Blanking, Guard, blank_file, read};
-use super::references::Repository;
+use super::guards::{Blanking, Guard, blank_file};
 use crate::sandbox::{Mask, Masks};
 use crate::util::secrets::Format;
 
@@ -42,6 +40,18 @@ impl MaskList {
 
     pub fn all(&self) -> Masks {
         self.masked.iter().map(|(path, masked)| (path.clone(), masked.mask.clone())).collect()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, &Mask)> {
+        self.masked.iter().map(|(path, masked)| (path.as_path(), &masked.mask))
+    }
+
+    /// How a blanked file is read.
+    pub fn format_of(&self, path: &Path) -> Option<Format> {
+        match self.by_identity.get(&self.masked.get(path)?.identity)? {
+            Guard::Blanked(format) => Some(*format),
+            _ => None,
+        }
     }
 
     pub fn has_new(&self) -> bool {
@@ -93,32 +103,6 @@ impl MaskList {
         self.by_identity.insert(identity(found), guard);
         self.insert(path, found, mask);
         true
-    }
-
-    /// Keeps git from taking a mask for a change to a tracked file.
-    pub fn mask_index(&mut self, root: &Dir, workspace: &Path, repository: &Repository) -> Option<()> {
-        let work_tree = repository.work_tree.strip_prefix(workspace).ok()?;
-        let path = repository.git_folder.strip_prefix(workspace).ok()?.join("index");
-        self.masked.keys().find(|masked| masked.starts_with(work_tree))?;
-        let found = root.symlink_metadata(&path).ok()?;
-        let mut index = read(root, &path, u64::MAX)?;
-        let is_unchanged = |entry: &Entry| {
-            let file = work_tree.join(entry.path);
-            match self.over(&file) {
-                None => false,
-                // Git would give up on a file that it cannot open.
-                Some(Mask::Hidden) => true,
-                Some(Mask::Substitute { .. }) => root.symlink_metadata(&file).is_ok_and(|real| {
-                    entry.matches(&read(root, &file, real.len()).unwrap_or_default(), (real.mtime(), real.mtime_nsec()))
-                }),
-            }
-        };
-        if git_index::mark_unchanged(&mut index, repository.uses_sha256, is_unchanged)?
-            || self.masked.contains_key(&path)
-        {
-            self.insert(&path, &found, substitute(index, &found, false));
-        }
-        Some(())
     }
 
     fn insert(&mut self, path: &Path, found: &Metadata, mask: Mask) {

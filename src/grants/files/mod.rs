@@ -11,6 +11,7 @@ mod masks;
 mod mount;
 mod path_guards;
 mod places;
+mod project;
 mod references;
 #[cfg_attr(not(target_os = "linux"), path = "no_watch.rs")]
 mod watch;
@@ -23,6 +24,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use file_index::FileIndex;
 use mount::Mount;
 pub use path_guards::{PathGuards, Treatment};
+use project::Project;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
@@ -64,7 +66,7 @@ impl Files {
     }
 
     /// Before a cell, and again if it gains a grant. After an error the sandbox has no more access than it had.
-    pub async fn open(self: &Arc<Self>, access: Access) -> Result<MountedWorkspace> {
+    pub async fn open(self: &Arc<Self>, access: Access, has_git_grant: bool) -> Result<MountedWorkspace> {
         let mut state = self.state.lock().await;
         let opened = async {
             self.check(access)?;
@@ -75,6 +77,9 @@ impl Files {
             let mut outcome = mount.catch_up().await;
             if outcome.is_ok() && mount.access() != access {
                 outcome = mount.mount_as(access).await;
+            }
+            if outcome.is_ok() {
+                outcome = mount.follow_project(has_git_grant).await;
             }
             let view = mount.begin_cell();
             state.mount = Some(mount);
@@ -132,15 +137,17 @@ impl Files {
     async fn first_mount(self: &Arc<Self>, access: Access, state: &mut State) -> Result<Mount> {
         let settings = self.settings.clone();
         let backend = self.backend.clone();
-        let file_index = spawn_blocking(move || {
+        let reading = spawn_blocking(move || {
             check_possible(&Grant::Files(FileAccess::Read), &settings.paths)?;
             ensure!(settings.paths.workspace.to_str().is_some(), "its path is not UTF-8");
             let watch = Watch::new().inspect_err(|error| tracing::info!("the workspace is not watched: {error}"));
-            FileIndex::new(&settings, backend.host_programs(), watch.ok())
+            let file_index = FileIndex::new(&settings, backend.host_programs(), watch.ok())?;
+            let project = Project::new(settings, &file_index, backend.host_python().is_some());
+            Ok((file_index, project))
         });
-        let file_index = file_index.await??;
+        let (file_index, project) = reading.await??;
         let signal = file_index.signal();
-        let mount = Mount::new(&*self.sandbox, &self.settings.paths.workspace, file_index, access).await?;
+        let mount = Mount::new(&*self.sandbox, &self.settings.paths.workspace, file_index, project, access).await?;
         let files = Arc::downgrade(self);
         state.follower = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             if let Some(signal) = signal {

@@ -8,14 +8,19 @@ use tokio::task::spawn_blocking;
 
 use super::changes;
 use super::file_index::FileIndex;
+use super::project::Project;
 use crate::kernel::MountedWorkspace;
-use crate::sandbox::{Access, Mounter, Sandbox, WriteRules};
+use crate::sandbox::{Access, GitRules, Mounter, Sandbox, WriteRules};
 use crate::util::locked;
 
 pub struct Mount {
     mounter: Mounter,
     folder: PathBuf,
     file_index: Arc<Mutex<FileIndex>>,
+    project: Arc<Mutex<Project>>,
+    has_git_grant: bool,
+    git_rules: Option<GitRules>,
+    is_in_shown_tree: bool,
     access: Access,
     mounts: u32,
     /// What the broker has been told, once it runs.
@@ -23,11 +28,21 @@ pub struct Mount {
 }
 
 impl Mount {
-    pub async fn new(sandbox: &dyn Sandbox, folder: &Path, file_index: FileIndex, access: Access) -> Result<Self> {
+    pub async fn new(
+        sandbox: &dyn Sandbox,
+        folder: &Path,
+        file_index: FileIndex,
+        project: Project,
+        access: Access,
+    ) -> Result<Self> {
         let mut mount = Self {
-            mounter: sandbox.start_mounter(folder).await?,
+            mounter: sandbox.start_mounter(folder, project.outside_git_folder()).await?,
             folder: folder.into(),
             file_index: Arc::new(file_index.into()),
+            project: Arc::new(project.into()),
+            has_git_grant: false,
+            git_rules: None,
+            is_in_shown_tree: false,
             access,
             mounts: 0,
             write_rules: None,
@@ -72,6 +87,32 @@ impl Mount {
                 self.mounter.clear_set_id(&set_id_files).await?;
             }
         }
+        self.follow_project(self.has_git_grant).await
+    }
+
+    /// Shows what the project needs from outside the workspace, and opens its repository as far as that is granted.
+    pub async fn follow_project(&mut self, has_git_grant: bool) -> Result<()> {
+        self.has_git_grant = has_git_grant;
+        let access = self.access;
+        if !locked(&self.project).is_outdated(&self.file_index(), access, has_git_grant) {
+            return Ok(());
+        }
+        let project = self.project.clone();
+        let outside =
+            self.with_file_index(move |file_index| locked(&project).update(file_index, access, has_git_grant)).await?;
+        if !outside.trees.is_empty() || !outside.links.is_empty() {
+            self.mounter.show(&outside).await?;
+        }
+        // A bare repository may hold its worktrees, and then its mount has covered this one.
+        if !self.is_in_shown_tree && outside.trees.keys().any(|tree| self.folder.starts_with(tree)) {
+            self.is_in_shown_tree = true;
+            self.mount_as(access).await?;
+        }
+        let git_rules = locked(&self.project).git_rules();
+        if git_rules != self.git_rules {
+            self.mounter.allow_git(git_rules.as_ref()).await?;
+            self.git_rules = git_rules;
+        }
         Ok(())
     }
 
@@ -98,6 +139,7 @@ impl Mount {
             access: self.access,
             mounts: self.mounts,
             broker: self.mounter.broker_address().to_owned(),
+            project: locked(&self.project).view(),
         })
     }
 

@@ -31,11 +31,17 @@ const HOOK_MANAGERS: [(&str, &[&str]); 2] = [
 ];
 
 /// The inode, the size and the time of the last change.
-type Stamp = Option<(u64, u64, i64, i64)>;
+pub type Stamp = Option<(u64, u64, i64, i64)>;
 
+#[derive(Clone)]
 pub struct Repository {
     pub work_tree: PathBuf,
+    /// With `HEAD` and the index.
     pub git_folder: PathBuf,
+    /// The same, as the work tree names it, which may be through links.
+    pub named_folder: PathBuf,
+    /// With the objects and refs, which all worktrees share.
+    pub common_folder: PathBuf,
     pub uses_sha256: bool,
 }
 
@@ -76,8 +82,13 @@ impl References {
         for path in [git, &git_folder, &common] {
             self.guarded.insert((path.to_owned(), Guard::ReadOnly));
         }
-        let mut repository =
-            Repository { work_tree: work_tree.to_owned(), git_folder: resolved(&git_folder), uses_sha256: false };
+        let mut repository = Repository {
+            work_tree: work_tree.to_owned(),
+            git_folder: resolved(&git_folder),
+            named_folder: git_folder.clone(),
+            common_folder: resolved(&common),
+            uses_sha256: false,
+        };
         let home = &self.paths.home;
         let configs = [
             system_root().join("etc/gitconfig"),
@@ -189,6 +200,13 @@ impl References {
                 if let Some(file) = fields.get("envFile").and_then(Value::as_str) {
                     self.guarded.insert((self.path_of(file, base), Guard::Blanked(Format::Env)));
                 }
+                // Without `baseUrl`, the document says where the entry's headers are sent.
+                if let Some(document) = fields.get("openapi").and_then(Value::as_str)
+                    && !document.contains("://")
+                    && !fields.contains_key("baseUrl")
+                {
+                    self.guarded.insert((self.path_of(document, base), Guard::ReadOnly));
+                }
                 for (key, field) in fields {
                     let is_other_project = key.starts_with('/') && !self.paths.workspace.starts_with(key);
                     let is_command = is_command || COMMAND_KEYS.iter().any(|end| key.to_lowercase().ends_with(end));
@@ -254,7 +272,7 @@ impl References {
     }
 }
 
-fn stamp(path: &Path) -> Stamp {
+pub fn stamp(path: &Path) -> Stamp {
     let found = path.metadata().ok()?;
     Some((found.ino(), found.size(), found.ctime(), found.ctime_nsec()))
 }

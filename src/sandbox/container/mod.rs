@@ -216,9 +216,10 @@ impl Sandbox for Running {
         self.container.exec(command).await
     }
 
-    async fn start_mounter(&self, folder: &Path) -> Result<Mounter> {
+    async fn start_mounter(&self, folder: &Path, git_folder: Option<&Path>) -> Result<Mounter> {
         let pid = self.container.pid().await?;
-        let (helper, process) = self.backend.launch(mounter::body(self.backend.plain_body(), PYTHON, folder)).await?;
+        let body = mounter::body(self.backend.plain_body(), PYTHON, folder, git_folder);
+        let (helper, process) = self.backend.launch(body).await?;
         let earlier = self.mounter.lock().await.replace(helper);
         if let Some(earlier) = earlier {
             earlier.remove().await;

@@ -8,21 +8,30 @@ use crate::sandbox::Mounter;
 
 /// Where it sees the folder to share.
 pub const SOURCE: &str = "/sandbook-share";
+/// Below this it sees the host's other folders, at their own paths. `mounts.py` knows it too.
+const HOST_ROOT: &str = "/sandbook-host";
 /// For entering the sandbox's namespace and mounting, for mapping owners, and for an overlay to copy files.
 const CAPABILITIES: [&str; 9] =
     ["SYS_ADMIN", "SYS_CHROOT", "SYS_PTRACE", "SETUID", "SETGID", "SETFCAP", "CHOWN", "DAC_OVERRIDE", "FOWNER"];
 
 /// `plain` is a container with no network and nothing mounted.
-pub fn body(plain: ContainerCreateBody, python: &'static str, folder: &Path) -> ContainerCreateBody {
-    let source = Mount {
-        source: Some(folder.display().to_string()),
-        target: Some(SOURCE.into()),
+pub fn body(
+    plain: ContainerCreateBody,
+    python: &'static str,
+    folder: &Path,
+    git_folder: Option<&Path>,
+) -> ContainerCreateBody {
+    let bind = |source: &Path, target: String| Mount {
+        source: Some(source.display().to_string()),
+        target: Some(target),
         typ: Some(MountType::BIND),
         ..Default::default()
     };
+    let mut mounts = vec![bind(folder, SOURCE.into())];
+    mounts.extend(git_folder.map(|folder| bind(folder, format!("{HOST_ROOT}{}", folder.display()))));
     let security = ["no-new-privileges", "apparmor=unconfined", "seccomp=unconfined", "label=disable"];
     let host_config = HostConfig {
-        mounts: Some(vec![source]),
+        mounts: Some(mounts),
         // It sees the sandbox's processes, and they do not see it.
         pid_mode: Some("host".into()),
         cap_add: Some(CAPABILITIES.map(str::to_owned).into()),

@@ -71,7 +71,7 @@ impl Landlock {
 /// Root's sandboxes run as nobody, and no mount can lead them past a closed folder.
 async fn usable_python(settings: &SandboxSettings) -> Result<Python> {
     let named = settings.python.as_deref();
-    let python = Python::find(named, &settings.cache).await?;
+    let python = Python::find(named, settings).await?;
     if !becomes_nobody() {
         return Ok(python);
     }
@@ -88,7 +88,7 @@ async fn usable_python(settings: &SandboxSettings) -> Result<Python> {
         bail!("{problem}. Name a Python elsewhere with --python, or run sandbook as another user.");
     };
     tracing::warn!("{problem}. It uses {}", other.display());
-    Python::find(Some(other), &settings.cache).await
+    Python::find(Some(other), settings).await
 }
 
 #[async_trait]
@@ -172,7 +172,7 @@ impl Sandbox for Domain {
         bail!("the landlock sandbox runs one command only")
     }
 
-    async fn start_mounter(&self, folder: &Path) -> Result<Mounter> {
+    async fn start_mounter(&self, folder: &Path, _git_folder: Option<&Path>) -> Result<Mounter> {
         ensure!(self.first.is_running(), "the sandbox has stopped");
         let launcher = self.launcher.as_raw_fd();
         let mut command = Command::new(&self.python);

@@ -1,5 +1,6 @@
 //! Finds the host's Python, and the folders that it needs.
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::editable;
 use super::host_paths::SYSTEM;
+use crate::config::SandboxSettings;
 use crate::sandbox::HostPython;
 use crate::util::files;
 
@@ -40,20 +42,21 @@ struct Remembered {
 }
 
 impl Python {
-    /// `cache` is a folder that no cell can write to.
-    pub async fn find(named: Option<&Path>, cache: &Path) -> Result<Self> {
+    /// Unless it is named, it is never one of the workspace's, since it runs on the host too.
+    pub async fn find(named: Option<&Path>, settings: &SandboxSettings) -> Result<Self> {
+        let on_path = |name| which::which_in_global(name, Some(&settings.search_path)).ok()?.next();
         let program = match named {
             Some(environment) if environment.is_dir() => environment.join("bin/python"),
             Some(program) => program.to_owned(),
-            None => which::which("python3").or_else(|_| which::which("python")).unwrap_or_else(|_| "python3".into()),
+            None => on_path("python3").or_else(|| on_path("python")).unwrap_or_else(|| "python3".into()),
         };
         let stamp = stamp(&program);
-        let file = place_in(cache, &program).with_extension("json");
+        let file = place_in(&settings.cache, &program).with_extension("json");
         let remembered = files::load::<Remembered>(&file).ok().flatten();
         if let Some(remembered) = remembered.filter(|remembered| Some(&remembered.stamp) == stamp.as_ref()) {
             return Ok(remembered.python);
         }
-        let asked = Self::ask(&program).await;
+        let asked = Self::ask(&program, if named.is_none() { Some(&settings.search_path) } else { None }).await;
         let python = asked.or_else(|error| bail!("cannot use {}: {error:#}. {REMEDY}", program.display()))?;
         // A shim may lead to another Python the next time, with no change to itself.
         let is_shim = python.executable.canonicalize().ok() != program.canonicalize().ok();
@@ -65,8 +68,9 @@ impl Python {
     }
 
     /// The program may be a version manager's shim, so the interpreter itself must say where it is.
-    async fn ask(program: &Path) -> Result<Self> {
+    async fn ask(program: &Path, search_path: Option<&OsString>) -> Result<Self> {
         let mut probe = tokio::process::Command::new(program);
+        probe.envs(search_path.map(|folders| ("PATH", folders)));
         // Outside the workspace, whose files could steer a shim.
         // `site` can take longer than all the rest, and would add only the virtual environment, found below.
         probe.args(["-I", "-S", "-c", PROBE]).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);

@@ -35,10 +35,7 @@ pub struct Native {
 
 impl Native {
     pub async fn new(settings: &SandboxSettings) -> Result<Self> {
-        Ok(Self {
-            python: Python::find(settings.python.as_deref(), &settings.cache).await?,
-            settings: settings.clone(),
-        })
+        Ok(Self { python: Python::find(settings.python.as_deref(), settings).await?, settings: settings.clone() })
     }
 
     /// Finds out whether this system allows it, by making an empty one.
@@ -126,7 +123,7 @@ impl Sandbox for Namespaces {
         .1)
     }
 
-    async fn start_mounter(&self, folder: &Path) -> Result<Mounter> {
+    async fn start_mounter(&self, folder: &Path, _git_folder: Option<&Path>) -> Result<Mounter> {
         ensure!(self.init.is_running(), "the sandbox has stopped");
         // In a group of its own, so that Ctrl+C in the terminal does not end it.
         let process = process::spawn(Command::new(&self.python).args(Mounter::arguments()).process_group(0))?;

@@ -102,6 +102,7 @@ impl<'a> Root<'a> {
             fs::create_dir_all(folder)?;
             mount_memory(folder, &format!("mode=1777,size={size},nr_inodes={}", size / 2048))?;
         }
+        mount_terminals().context("cannot mount /dev/pts")?;
         for bind in &self.binds {
             bind.attach().with_context(|| format!("cannot mount {} in the sandbox", bind.guest.display()))?;
         }
@@ -183,6 +184,14 @@ fn set_attributes(tree: &impl AsFd, attributes: u64, flags: i32) -> nix::Result<
 
 fn mount_memory(folder: &Path, options: &str) -> nix::Result<()> {
     mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some(options))
+}
+
+/// The sandbox's own pseudo-terminals. The host's are not among them.
+fn mount_terminals() -> std::io::Result<()> {
+    fs::create_dir("/dev/pts")?;
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
+    mount(Some("devpts"), "/dev/pts", Some("devpts"), flags, Some("newinstance,ptmxmode=666,max=128"))?;
+    symlink("pts/ptmx", "/dev/ptmx")
 }
 
 fn write_small_files() -> std::io::Result<()> {

@@ -80,7 +80,7 @@ impl KernelLink {
         match (command, &mut self.state) {
             (Command::Start, _) => self.start(),
             (Command::Stop, _) => self.stop(),
-            (_, State::Down | State::Starting(_)) | (Command::Share(_), _) => {}
+            (_, State::Down | State::Starting(_)) | (Command::Share { .. }, _) => {}
             (Command::SetUp(setup), State::Up(kernel, _)) => kernel.set_up(&setup),
             (Command::Run { number, task }, State::Up(kernel, _)) => kernel.run(number, task),
             (Command::Input { number, bytes }, State::Up(kernel, _)) => kernel.give_input(number, &bytes),

@@ -49,7 +49,10 @@ pub enum Command {
     Restart,
     SetUp(Setup),
     /// Mounts the workspace. The commands after it wait, and a `Run` among them is dropped if it fails.
-    Share(Access),
+    Share {
+        access: Access,
+        has_git_grant: bool,
+    },
     Run {
         number: u64,
         task: Task,

@@ -176,7 +176,7 @@ impl Cells {
 
     /// Starts whatever can start.
     pub fn advance(&mut self, context: &mut Context) {
-        self.workspace.grant(context.grants.files(), self.running().is_some(), context.out);
+        self.workspace.grant(context.grants.files(), context.grants.has_git(), self.running().is_some(), context.out);
         while self.running().is_none() && !self.resume.is_loading() {
             if let Some(rebuild) = self.resume.rebuild() {
                 match rebuild.next(&mut self.queue) {

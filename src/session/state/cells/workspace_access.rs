@@ -19,6 +19,8 @@ pub struct WorkspaceAccess {
     granted: FileAccess,
     /// The most that this sandbox has had. Code may still hold that open.
     widest: FileAccess,
+    has_git_grant: bool,
+    has_had_git: bool,
     /// Of the last cell, whose tasks may still ask for a grant.
     mode: Option<Mode>,
     under_way: VecDeque<(Timing, Access)>,
@@ -27,8 +29,11 @@ pub struct WorkspaceAccess {
 
 impl WorkspaceAccess {
     /// A wider grant reaches code that is running, which may have asked for it.
-    pub fn grant(&mut self, granted: FileAccess, is_cell_running: bool, out: &mut Effects) {
-        if granted > std::mem::replace(&mut self.granted, granted) && is_cell_running {
+    pub fn grant(&mut self, granted: FileAccess, has_git_grant: bool, is_cell_running: bool, out: &mut Effects) {
+        let is_wider = granted > self.granted || (has_git_grant && !self.has_git_grant);
+        self.granted = granted;
+        self.has_git_grant = has_git_grant;
+        if is_wider && is_cell_running {
             self.share(Timing::InCell, out);
         }
     }
@@ -48,7 +53,8 @@ impl WorkspaceAccess {
             (FileAccess::Write, Some(Mode::Live)) => Access::Write,
         };
         self.under_way.push_back((timing, access));
-        out.command(Command::Share(access));
+        self.has_had_git |= self.has_git_grant;
+        out.command(Command::Share { access, has_git_grant: self.has_git_grant });
     }
 
     /// Gives the error back if the cell was not run because of it.
@@ -67,11 +73,16 @@ impl WorkspaceAccess {
     }
 
     pub fn needs_new_sandbox(&self) -> bool {
-        self.widest > self.granted
+        self.widest > self.granted || (self.has_had_git && !self.has_git_grant)
     }
 
     pub fn lose_sandbox(&mut self) {
-        *self = Self { granted: self.granted, remarks: self.take_remarks(), ..Self::default() };
+        *self = Self {
+            granted: self.granted,
+            has_git_grant: self.has_git_grant,
+            remarks: self.take_remarks(),
+            ..Self::default()
+        };
     }
 
     pub fn remark(&mut self, lines: Vec<String>) {
@@ -89,7 +100,8 @@ mod tests {
     use crate::session::state::effects::Effect;
 
     fn ordered(out: &mut Effects) -> Vec<Access> {
-        let access = |effect| if let Effect::Command(Command::Share(access)) = effect { Some(access) } else { None };
+        let access =
+            |effect| if let Effect::Command(Command::Share { access, .. }) = effect { Some(access) } else { None };
         out.take().into_iter().filter_map(access).collect()
     }
 
@@ -98,14 +110,14 @@ mod tests {
         let mut workspace = WorkspaceAccess::default();
         let out = &mut Effects::default();
         workspace.begin_cell(Mode::Resumed, out);
-        workspace.grant(FileAccess::Write, true, out);
+        workspace.grant(FileAccess::Write, false, true, out);
         workspace.begin_cell(Mode::Replayed, out);
         workspace.begin_cell(Mode::Live, out);
         assert_eq!(ordered(out), [Access::Throwaway, Access::Throwaway, Access::Write]);
         for _ in 0..3 {
             workspace.shared(Ok(()));
         }
-        workspace.grant(FileAccess::None, false, out);
+        workspace.grant(FileAccess::None, false, false, out);
         workspace.begin_cell(Mode::Resumed, out);
         assert_eq!(ordered(out), [Access::Throwaway]);
     }
@@ -115,10 +127,10 @@ mod tests {
         let mut workspace = WorkspaceAccess::default();
         let out = &mut Effects::default();
         for (outcome, needs_new) in [(Err("no".into()), false), (Ok(()), true)] {
-            workspace.grant(FileAccess::Write, false, out);
+            workspace.grant(FileAccess::Write, false, false, out);
             workspace.begin_cell(Mode::Live, out);
             assert_eq!(workspace.shared(outcome.clone()), outcome.err());
-            workspace.grant(FileAccess::Read, false, out);
+            workspace.grant(FileAccess::Read, false, false, out);
             assert_eq!(workspace.needs_new_sandbox(), needs_new);
         }
         workspace.lose_sandbox();

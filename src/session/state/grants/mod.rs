@@ -83,6 +83,10 @@ impl Grants {
         self.ledger.files()
     }
 
+    pub fn has_git(&self) -> bool {
+        self.held.iter().any(|held| held.grant == Grant::Git)
+    }
+
     /// Whether a grant lets an agent's code make a call with this risk.
     pub fn accept(&self, risk: &Risk) -> bool {
         let compile = |held: &HeldGrant| match &held.grant {
