@@ -12,6 +12,7 @@ import kubernetes
 import landlock
 import lasting
 import peers
+import project
 import scale
 import screen
 import search
@@ -32,6 +33,7 @@ def main() -> int:
         "kubernetes": kubernetes.targets,
         "service": service.targets,
         "workspace": workspace.targets,
+        "project": project.targets,
         "install": install.targets,
         "download": download.targets,
         "screen": screen.targets,
