@@ -17,6 +17,7 @@ import scale
 import screen
 import search
 import service
+import undo
 import workspace
 from rig import Target
 
@@ -34,6 +35,7 @@ def main() -> int:
         "service": service.targets,
         "workspace": workspace.targets,
         "project": project.targets,
+        "undo": undo.targets,
         "install": install.targets,
         "download": download.targets,
         "screen": screen.targets,

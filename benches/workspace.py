@@ -12,7 +12,7 @@ READ = "size = 0\nwith open({!r}, 'rb', 0) as file:\n    while part := file.read
 def granted(environment: dict[str, str], name: str) -> tuple[Path, Client]:
     """The files are first mounted for the first cell, so the workspace can be filled until then."""
     workspace = Path(environment["HOME"], name).resolve()
-    workspace.mkdir()
+    workspace.mkdir(exist_ok=True)
     return workspace, headless({**environment, "SANDBOOK_WORKSPACE": str(workspace), "SANDBOOK_FILES": "write"})
 
 

@@ -15,6 +15,7 @@ mod server;
 mod session;
 mod tools;
 mod tui;
+mod undo;
 mod util;
 
 /// Runs the command that the process's arguments name.

@@ -13,17 +13,23 @@ import select
 import socket
 import stat
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
 
 from .caller import CONTINUE, PROC, Caller, Declined, path_to
 from .git import GitOperations
+from .host import INPUT, Host
 from .linux import NEW_MOUNTS, NEW_NETWORK, OWN_ROOT, call, keep_only_capability, libc, locate
 from .mounts import Sandbox
+from .open_files import OpenFiles
 from .operations import FILE_MODES, Operations
 from .paths import Tree
 from .repository import Repository
 from .rules import Rules
 from .syscalls import Argument, by_number, filter_message
+from .writes import Writes
 
 # For reading the callers' memory.
 PTRACE_CAPABILITY = 19
@@ -32,19 +38,21 @@ MAX_FILTERS = 64
 
 
 class Broker:
-    def __init__(self, sandbox: Sandbox, tree: Tree, address: str) -> None:
-        """Returns once it listens at this address, which has no file and is known in the sandbox's network alone."""
+    def __init__(self, host: Host, sandbox: Sandbox, tree: Tree, setup: dict[str, Any]) -> None:
+        """Returns once it listens at its address, which has no file and is known in the sandbox's network alone."""
+        self.host = host
         self.sandbox = sandbox
         self.tree = tree
         # Under the git grant.
         self.repository: Repository | None = None
         self.syscalls = by_number()
         self.filter = filter_message()
-        # With one change at a time, no cell can alter a path between its check and its use.
-        self.lock = threading.Lock()
-        self.free_threads = threading.Semaphore(MAX_FILTERS)
+        self.open_files = OpenFiles(tree, setup["pid"])
+        self.poller = select.poll()
+        # By descriptor, what to do when it can be read.
+        self.handlers: dict[int, Callable[[], object]] = {}
         self.is_listening = threading.Event()
-        threading.Thread(target=self.listen, args=(address,), daemon=True).start()
+        threading.Thread(target=self.listen, args=(setup["broker"],), daemon=True).start()
         self.is_listening.wait()
 
     def set_rules(self, rules: Rules) -> None:
@@ -65,15 +73,22 @@ class Broker:
             server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
             server.bind("\0" + address)
             server.listen()
+            # `open_files.py` needs it.
+            os.stat(b"thread-self/children", dir_fd=PROC)
         except OSError as error:
             os.write(2, f"its broker cannot start ({error})\n".encode())
             os._exit(1)
         self.is_listening.set()
-        while self.free_threads.acquire():
-            threading.Thread(target=self.serve, args=(server.accept()[0],), daemon=True).start()
+        self.watch(INPUT, self.host.take_line)
+        self.watch(server.fileno(), lambda: self.greet(server.accept()[0]))
+        try:
+            self.serve()
+        except Exception as error:
+            os.write(2, f"its broker failed ({error!r})\n".encode())
+            os._exit(1)
 
     def act_as_sandbox(self) -> None:
-        """Only this thread does, and those that it starts."""
+        """Only this thread does."""
         call("unshare", OWN_ROOT)
         call("setns", self.sandbox.network, NEW_NETWORK)
         call("setns", self.sandbox.mounts, NEW_MOUNTS)
@@ -81,43 +96,73 @@ class Broker:
         libc.setfsuid(self.sandbox.user)
         keep_only_capability(PTRACE_CAPABILITY)
 
-    def serve(self, connection: socket.socket) -> None:
-        descriptors: list[int] = []
-        with suppress(OSError), connection:
-            connection.send(self.filter)
-            descriptors = socket.recv_fds(connection, 1, 1)[1]
-        for descriptor in descriptors:
-            if os.readlink(path_to(descriptor), dir_fd=PROC) == b"anon_inode:seccomp notify":
-                self.answer_calls(descriptor)
-            os.close(descriptor)
-        self.free_threads.release()
+    def watch(self, descriptor: int, handler: Callable[[], object]) -> None:
+        self.handlers[descriptor] = handler
+        self.poller.register(descriptor, select.POLLIN)
 
-    def answer_calls(self, listener: int) -> None:
-        """Returns when the last process with that filter has gone."""
-        with suppress(OSError):
-            fcntl.ioctl(listener, SET_FLAGS, WAKE_ON_SAME_PROCESSOR)  # From Linux 6.6.
-        poller = select.poll()
-        poller.register(listener, select.POLLIN)
-        while not poller.poll()[0][1] & select.POLLHUP:
-            # The caller may be interrupted or killed at any moment.
+    def forget(self, descriptor: int) -> None:
+        del self.handlers[descriptor]
+        self.poller.unregister(descriptor)
+
+    def serve(self) -> None:
+        """With one change at a time, no cell can alter a path between its check and its use."""
+        while True:
+            while self.host.has_line():
+                self.host.take_line()
+            if self.host.wants_report:
+                self.open_files.kept_whole.clear()
+                self.host.report(*self.open_files.scan())
+            ready = self.poller.poll()
+            # The input comes first, because announcing a change reads from it.
+            for descriptor, events in sorted(ready):
+                if descriptor == INPUT or events & select.POLLIN:
+                    # A caller may be interrupted or killed at any moment.
+                    with suppress(OSError):
+                        self.handlers[descriptor]()
+                else:
+                    # The last process with that filter has gone.
+                    self.forget(descriptor)
+                    os.close(descriptor)
+
+    def greet(self, connection: socket.socket) -> None:
+        if len(self.handlers) < MAX_FILTERS:
+            connection.send(self.filter)
+            descriptor = connection.detach()
+            self.watch(descriptor, partial(self.take_listener, descriptor))
+
+    def take_listener(self, connected: int) -> None:
+        self.forget(connected)
+        with socket.socket(fileno=connected) as connection:
+            descriptors = socket.recv_fds(connection, 1, 1)[1]
+        for listener in descriptors:
+            if os.readlink(path_to(listener), dir_fd=PROC) != b"anon_inode:seccomp notify":
+                os.close(listener)
+                continue
             with suppress(OSError):
-                self.answer(Caller(listener))
+                fcntl.ioctl(listener, SET_FLAGS, WAKE_ON_SAME_PROCESSOR)  # From Linux 6.6.
+            self.watch(listener, partial(self.answer_next, listener))
+
+    def answer_next(self, listener: int) -> None:
+        self.answer(Caller(listener))
 
     def answer(self, caller: Caller) -> None:
         try:
             syscall = self.syscalls[caller.number]
             arguments = [caller.arguments[it.place] if isinstance(it, Argument) else it for it in syscall.arguments]
-            with self.lock:
-                try:
-                    result = getattr(Operations(self.tree, caller), syscall.operation)(*arguments)
-                except Declined:
-                    repository = self.repository
-                    if not repository or not hasattr(GitOperations, syscall.operation):
-                        raise
-                    result = getattr(GitOperations(repository, caller), syscall.operation)(*arguments)
+            result = self.carry_out(caller, syscall.operation, arguments)
         except OSError as error:
             caller.answer(error=error.errno or errno.EIO)
         except (Declined, LookupError, OverflowError, RecursionError):
             caller.answer(flags=CONTINUE)
         else:
             caller.answer(result or 0)
+
+    def carry_out(self, caller: Caller, operation: str, arguments: list[int]) -> Any:
+        kind = Writes if hasattr(Writes, operation) else Operations
+        try:
+            return getattr(kind(self.host, self.open_files, caller), operation)(*arguments)
+        except Declined:
+            repository = self.repository
+            if not repository or not hasattr(GitOperations, operation):
+                raise
+            return getattr(GitOperations(repository, caller), operation)(*arguments)

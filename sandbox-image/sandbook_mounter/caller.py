@@ -7,11 +7,11 @@ import fcntl
 import os
 import struct
 
-from .syscalls import CWD
+from .syscalls import CWD, WATCHED
 
 RECEIVE, SEND, IS_VALID, ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 NOTICE = struct.Struct("QIIiIQ6q")
-CONTINUE = 1
+CONTINUE = AT_THIS_NUMBER = 1
 PATH_MAX = 4096
 # Opened before the broker enters the sandbox, whose own /proc has other numbers.
 PROC = os.open("/proc", os.O_PATH)
@@ -63,11 +63,21 @@ class Caller:
         status = os.read(self.in_proc(b"status", os.O_RDONLY), 256)
         return int(status.partition(b"\nUmask:")[2].split()[0], 8)
 
-    def give(self, descriptor: int, flags: int) -> int:
+    def free_watched_number(self) -> int | None:
+        """From the top, since the kernel gives the caller's other threads the lowest."""
+        for number in reversed(WATCHED):
+            try:
+                os.lstat(b"%d/fd/%d" % (self.thread, number), dir_fd=PROC)
+            except FileNotFoundError:
+                return number
+        return None
+
+    def give(self, descriptor: int, flags: int, number: int | None = None) -> int:
         """Returns the number of the caller's copy."""
-        gift = bytearray(struct.pack("Q4I", self.id, 0, descriptor, 0, flags & os.O_CLOEXEC))
-        number: int = fcntl.ioctl(self.listener, ADD_DESCRIPTOR, gift)
-        return number
+        how = 0 if number is None else AT_THIS_NUMBER
+        gift = bytearray(struct.pack("Q4I", self.id, how, descriptor, number or 0, flags & os.O_CLOEXEC))
+        given: int = fcntl.ioctl(self.listener, ADD_DESCRIPTOR, gift)
+        return given
 
     def in_proc(self, name: bytes, flags: int) -> int:
         return self.hold(os.open(b"%d/%s" % (self.thread, name), flags, dir_fd=PROC))

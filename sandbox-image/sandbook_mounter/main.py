@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from .broker import Broker
+from .host import Host
 from .mounts import Mounts, Sandbox
 from .paths import Tree
 from .repository import Repository
@@ -38,11 +39,13 @@ def main() -> None:
     os.umask(0o022)
     with suppress(PermissionError):
         os.setgroups([])
-    setup = json.loads(sys.stdin.buffer.readline())
+    host = Host()
+    setup = json.loads(host.read_line())
     sandbox = Sandbox(setup["pid"])
     mounts = Mounts(sandbox, setup)
     broker = None
-    for request in map(json.loads, sys.stdin.buffer):
+    while True:
+        request = json.loads(host.requests.get() if broker else host.read_line())
         opened: set[str] = set()
         if request["kind"] == "mount":
             mounts.share(request["is_throwaway"], request["masks"])
@@ -60,11 +63,9 @@ def main() -> None:
         elif broker:
             broker.set_rules(Rules(mounts.folder, request))
         else:
-            broker = Broker(
-                sandbox, Tree(mounts.writable_root(mounts.folder), Rules(mounts.folder, request)), setup["broker"]
-            )
-        print("done", *opened, flush=True)
-    os._exit(0)
+            tree = Tree(mounts.writable_root(mounts.folder), Rules(mounts.folder, request))
+            broker = Broker(host, sandbox, tree, setup)
+        host.write_line(" ".join(["done", *opened]).encode())
 
 
 main()

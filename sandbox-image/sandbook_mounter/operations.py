@@ -1,4 +1,4 @@
-"""Carries out a sandbox's changes to the shared folder. Every change passes here, before it is made."""
+"""Carries out a sandbox's changes to the shared folder. Each is first judged, and announced to the host."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ import os
 import stat
 
 from .caller import PROC, Caller, Declined, as_int, path_to
+from .host import END, Host
 from .linux import call
-from .paths import Entry, Tree
+from .open_files import OpenFiles, unseen_from
+from .paths import Entry, File
 from .syscalls import CWD, FOLLOW, NO_FOLLOW, REMOVE_FOLDER, number_of
 
 # Anyone who ran a set-id file would act as the user.
@@ -25,9 +27,11 @@ def _fail(number: int) -> OSError:
 class Operations:
     """Each method has the arguments of a system call, and returns its result if that is not zero."""
 
-    def __init__(self, tree: Tree, caller: Caller) -> None:
-        self.tree = tree
-        self.rules = tree.rules
+    def __init__(self, host: Host, open_files: OpenFiles, caller: Caller) -> None:
+        self.host = host
+        self.open_files = open_files
+        self.tree = open_files.tree
+        self.rules = self.tree.rules
         self.caller = caller
 
     def judge(self, entry: Entry, is_folder: bool, moves_or_links: bool = False) -> None:
@@ -47,8 +51,21 @@ class Operations:
         self.judge(entry, is_folder=False)
         if entry.ends_in_slash or (entry.status and not entry.is_a(stat.S_ISREG)):
             raise Declined
+        if entry.status and is_exclusive:
+            raise _fail(errno.EEXIST)
+        if not entry.status and not flags & os.O_CREAT:
+            raise _fail(errno.ENOENT)
         if not entry.status:
             os.umask(self.caller.umask())
+        replaces_all = not entry.status or flags & os.O_TRUNC
+        only_writes = flags & os.O_ACCMODE == os.O_WRONLY
+        is_plain = flags & os.O_ACCMODE == os.O_RDONLY or (only_writes and (replaces_all or flags & os.O_APPEND))
+        watched_number = None if is_plain else self.caller.free_watched_number()
+        is_kept_whole = False
+        if replaces_all:
+            is_kept_whole = self.host.announce(b"open", entry.path, 0)
+        elif flags & os.O_ACCMODE != os.O_RDONLY and not watched_number:
+            is_kept_whole = self.host.announce(b"open", entry.path, unseen_from(flags))
         # A lease on the file must not hold the broker up.
         own_flags = flags | os.O_NOFOLLOW | os.O_NONBLOCK
         file = self.caller.hold(os.open(entry.name, own_flags, mode & FILE_MODES, dir_fd=entry.folder))
@@ -56,18 +73,35 @@ class Operations:
         if not stat.S_ISREG(status.st_mode):
             raise Declined
         self.tree.given_inodes.add(status.st_ino)
+        self.open_files.given.add(status.st_ino)
+        self.open_files.kept_whole.discard(status.st_ino)
+        if is_kept_whole:
+            self.open_files.kept_whole.add(status.st_ino)
         os.set_blocking(file, not flags & os.O_NONBLOCK)
+        if watched_number:
+            try:
+                return self.caller.give(file, flags, watched_number)
+            except OSError:
+                # The caller has lowered its limit on descriptors.
+                self.host.announce(b"open", entry.path, 0)
+        if not is_plain:
+            self.open_files.may_be_mapped = True
         return self.caller.give(file, flags)
 
     def make_folder(self, start: int, path: int, mode: int) -> None:
         entry = self.tree.entry(self.caller, start, path)
         self.judge(entry, is_folder=True)
+        self.announce_new_name(entry)
         os.umask(self.caller.umask())
         os.mkdir(entry.name, mode & FOLDER_MODES, dir_fd=entry.folder)
 
     def remove(self, start: int, path: int, flags: int) -> None:
         entry = self.tree.entry(self.caller, start, path)
         self.judge(entry, entry.is_a(stat.S_ISDIR), moves_or_links=entry.is_a(stat.S_ISLNK))
+        if not entry.status:
+            raise _fail(errno.ENOENT)
+        self.before_losing_name(entry)
+        self.host.announce(b"name", entry.path)
         if flags & REMOVE_FOLDER:
             os.rmdir(entry.name, dir_fd=entry.folder)
         else:
@@ -86,6 +120,8 @@ class Operations:
             raise _fail(errno.ENOTDIR)
         if as_int(flags) not in (0, NO_REPLACE, EXCHANGE):
             raise _fail(errno.EINVAL)
+        self.before_losing_name(new)
+        self.host.announce(b"rename", old.path, new.path, flags & EXCHANGE)
         call("syscall", number_of("renameat2"), old.folder, old.name, new.folder, new.name, flags)
 
     def link(self, old_start: int, old_path: int, new_start: int, new_path: int, flags: int) -> None:
@@ -95,10 +131,13 @@ class Operations:
         except Declined:
             # What is guarded must not gain a name that is not. Programs copy the file on this error.
             raise _fail(errno.EXDEV) from None
+        self.host.announce(b"attributes", old.path)
+        self.announce_new_name(new)
         os.link(path_to(old.descriptor), new.name, src_dir_fd=PROC, dst_dir_fd=new.folder)
 
     def symlink(self, target: int, start: int, path: int) -> None:
         new = self.place_for_link(start, path)
+        self.announce_new_name(new)
         os.symlink(self.caller.text(target), new.name, dir_fd=new.folder)
 
     def place_for_link(self, start: int, path: int) -> Entry:
@@ -108,12 +147,30 @@ class Operations:
             raise Declined
         return entry
 
+    def announce_new_name(self, entry: Entry) -> None:
+        if entry.status:
+            raise _fail(errno.EEXIST)
+        self.host.announce(b"name", entry.path)
+
+    def before_losing_name(self, entry: Entry) -> None:
+        """The host keeps a removed file by a link, which is not enough while the sandbox can still write to it."""
+        if not entry.status or entry.status.st_ino not in self.open_files.given:
+            return
+        if entry.status.st_nlink > 1:
+            self.open_files.renamed_by_link.add(entry.status.st_ino)
+        if entry.status.st_ino not in self.open_files.kept_whole:
+            self.open_files.scan()
+            if entry.status.st_ino in self.open_files.given:
+                self.host.announce(b"open", entry.path, 0)
+
     def truncate(self, path: int, size: int) -> None:
-        writer = os.open(self.path_in_proc(CWD, path), os.O_WRONLY | os.O_NONBLOCK, dir_fd=PROC)
-        os.ftruncate(self.caller.hold(writer), size)
+        file = self.tree.file(self.caller, CWD, path)
+        writer = self.caller.hold(os.open(path_to(file.descriptor), os.O_WRONLY | os.O_NONBLOCK, dir_fd=PROC))
+        self.host.announce(b"write", file.path, max(size, 0), END)
+        os.ftruncate(writer, size)
 
     def set_mode(self, start: int, path: int, mode: int) -> None:
-        file = self.tree.file(self.caller, start, path)
+        file = self.announce_attributes(start, path, 0)
         allowed = FOLDER_MODES if stat.S_ISDIR(file.status.st_mode) else FILE_MODES
         os.chmod(path_to(file.descriptor), mode & allowed, dir_fd=PROC)
 
@@ -122,7 +179,7 @@ class Operations:
         self.tree.file(self.caller, start, path, flags)
 
     def set_times(self, start: int, path: int, times: int, flags: int) -> None:
-        file = self.path_in_proc(start, path, flags)
+        file = path_to(self.announce_attributes(start, path, flags).descriptor)
         call("utimensat", PROC, file, self.caller.read(times, TIMES_SIZE).ljust(TIMES_SIZE) if times else None, 0)
 
     def set_attribute(self, start: int, path: int, flags: int) -> None:
@@ -131,7 +188,10 @@ class Operations:
         raise _fail(errno.EOPNOTSUPP)
 
     def check_access(self, start: int, path: int, mode: int, flags: int) -> None:
-        call("syscall", number_of("faccessat2"), PROC, self.path_in_proc(start, path, flags), mode, EFFECTIVE_IDS)
+        file = path_to(self.tree.file(self.caller, start, path, flags).descriptor)
+        call("syscall", number_of("faccessat2"), PROC, file, mode, EFFECTIVE_IDS)
 
-    def path_in_proc(self, start: int, path: int, flags: int = 0) -> bytes:
-        return path_to(self.tree.file(self.caller, start, path, flags).descriptor)
+    def announce_attributes(self, start: int, path: int, flags: int) -> File:
+        file = self.tree.file(self.caller, start, path, flags)
+        self.host.announce(b"attributes", file.path)
+        return file

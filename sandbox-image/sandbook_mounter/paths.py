@@ -26,6 +26,8 @@ class File(NamedTuple):
 
     descriptor: int
     status: os.stat_result
+    # Below the shared folder.
+    path: bytes
 
 
 class Entry(NamedTuple):
@@ -94,7 +96,7 @@ class Tree:
             relative, stat.S_ISDIR(status.st_mode)
         ):
             raise Declined
-        return File(descriptor, status), relative
+        return File(descriptor, status, relative[:-1]), relative
 
     def writable_entry(
         self, caller: Caller, seen_folder: int, name: bytes, seen: os.stat_result | None, ends_in_slash: bool

@@ -17,6 +17,7 @@ mod servers;
 mod sessions;
 mod stop;
 mod trust;
+mod undo;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -31,6 +32,7 @@ use crate::config::{self, Settings};
 use crate::server::ContainerOptions;
 use crate::session::Resources;
 use crate::tools::{Servers, janitor};
+use crate::undo::Direction;
 use crate::util::{secrets, text};
 use crate::{demo, search};
 
@@ -75,6 +77,12 @@ enum Command {
     Export(sessions::ExportOptions),
     /// Run a notebook again in a fresh sandbox and show the differences
     Replay(replay::Options),
+    /// Show what a cell changed in the workspace, as a patch
+    Diff(undo::DiffOptions),
+    /// Put back the files that a cell changed
+    Undo(undo::UndoOptions),
+    /// Make the changes again that were undone last
+    Redo(undo::UndoOptions),
     /// List this workspace's running and stored sessions, and remove stored ones
     Sessions(sessions::Options),
     /// End a named session, or all of this workspace's
@@ -227,6 +235,9 @@ async fn dispatch(cli: Cli, settings: &Settings) -> Result<ExitCode> {
         Some(Command::Tools(options)) => servers::tools(settings, options).await.map(done),
         Some(Command::Export(options)) => sessions::export(settings, options).map(done),
         Some(Command::Replay(options)) => replay::run(settings, options).await,
+        Some(Command::Diff(options)) => undo::diff(settings, &options).map(done),
+        Some(Command::Undo(options)) => undo::apply(settings, Direction::Undo, &options),
+        Some(Command::Redo(options)) => undo::apply(settings, Direction::Redo, &options),
         Some(Command::Sessions(options)) => sessions::run(settings, options).await.map(done),
         Some(Command::Stop { name }) => stop::run(settings, name).await.map(done),
         Some(Command::Allow(options)) => grants::allow(settings, &options).map(done),

@@ -12,6 +12,7 @@ use crate::notebook::export;
 use crate::notebook::storage::journal;
 use crate::notebook::storage::stored::{self, StoredSession};
 use crate::registry::{self, Running, Scope};
+use crate::undo::Store;
 use crate::util::text;
 
 const MAX_WARNINGS: usize = 20;
@@ -47,6 +48,7 @@ pub async fn run(settings: &Settings, options: Options) -> Result<()> {
         let mut removed: Vec<_> = options.remove.iter().map(|id| stored::find(&state, id)).collect::<Result<_>>()?;
         removed.extend(sessions.into_iter().filter(|session| options.remove_all && !session.is_running()));
         removed.iter().try_for_each(StoredSession::remove)?;
+        removed.iter().try_for_each(|session| Store::of(settings).remove_session(&session.id))?;
         say(format!("Removed {}.", text::counted(removed.len(), "session")));
         for folder in removed.iter().filter_map(StoredSession::saved_files) {
             say(format!("Saved files stay in {}", settings.paths.display(&folder)));

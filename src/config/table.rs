@@ -47,6 +47,7 @@ pub const SETTINGS: &[Setting] = &[
     setting("pod-lifetime", "SECONDS", Defaults("24h"), "The cluster ends a pod after this long, even one in use"),
     setting("files", "ACCESS", Optional, "Open the workspace's files to cells: read or write. none keeps them closed"),
     setting("allow-git", "true|false", Switch, "Let cells that have the files stage, commit and branch in your name"),
+    setting("undo-size", "SIZE", Defaults("5g"), "The most that is kept of a workspace's files, for undo"),
     setting("allow-package", "GLOB", List, "Let cells install the packages that match"),
     setting("allow-host", "HOST[:PORT]", List, "Let cells reach this host, which may be a glob"),
     setting("allow-tool", "SERVER.TOOL", List, "Let agents call the tools that match unasked, though they may destroy"),

@@ -121,6 +121,14 @@ pub fn parse_cpus(text: &str) -> Result<f64> {
 
 /// Sizes as container engines write them: units are powers of 1024.
 pub fn parse_memory(text: &str) -> Result<u64> {
+    size_from(MIN_MEMORY, text).context("use a size of at least 32m, such as 512m or 2g")
+}
+
+pub fn parse_undo_size(text: &str) -> Result<u64> {
+    size_from(64 << 10, text).context("use a size of at least 64k, such as 500m or 20g")
+}
+
+fn size_from(least: u64, text: &str) -> Option<u64> {
     let text = text.trim().to_lowercase();
     let number = text.trim_end_matches(char::is_alphabetic);
     let shift = match text[number.len()..].trim_end_matches("ib").trim_end_matches('b') {
@@ -132,9 +140,7 @@ pub fn parse_memory(text: &str) -> Result<u64> {
     };
     let bytes =
         number.trim().parse::<f64>().ok().zip(shift).map(|(number, shift)| (number * f64::from(1 << shift)) as u64);
-    bytes
-        .filter(|bytes| (MIN_MEMORY..1 << 50).contains(bytes))
-        .context("use a size of at least 32m, such as 512m or 2g")
+    bytes.filter(|bytes| (least..1 << 50).contains(bytes))
 }
 
 pub fn parse_glob(text: &str) -> Result<String> {

@@ -14,7 +14,7 @@ mod store;
 pub use client::{GrantChange, GrantCheck, GrantClient, GrantMessage, RequiredGrants};
 pub use connection_log::{ConnectionLog, ConnectionStats};
 pub use coverage::covers;
-pub use files::{Files, PathGuards, Treatment};
+pub use files::{CellChanges, Files, PathGuards, Treatment};
 pub use ledger::Ledger;
 pub use packages::Packages;
 pub use remedy::{Refusal, Remedy, service_advice};

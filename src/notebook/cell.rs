@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::protocol::{Call, CellId, CellKind, Event, Failure, Lookup, Names, PERSON, Rule, SentReply, Shown};
+use crate::protocol::{
+    Call, CellId, CellKind, ChangedFiles, Event, Failure, Lookup, Names, PERSON, Rule, SentReply, Shown,
+};
 
 /// Jupyter's own way to start a cell of shell commands.
 pub const SHELL_MARK: &str = "%%sh\n";
@@ -26,6 +28,8 @@ pub struct Cell {
     pub calls: Vec<Call>,
     pub lookups: Vec<Lookup>,
     pub names: Names,
+    pub files: ChangedFiles,
+    pub has_undone_files: bool,
     /// For a resume. It may hold keys that the cell made, so no export has it.
     pub clock_and_random: Option<Arc<str>>,
     pub rules: Vec<Rule>,
@@ -148,6 +152,8 @@ impl Cell {
     pub(super) fn clear_run(&mut self) {
         self.drop_content();
         self.names = Names::default();
+        self.files = ChangedFiles::default();
+        self.has_undone_files = false;
         self.rules.clear();
         self.ran_source = None;
         self.number = None;

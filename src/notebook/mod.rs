@@ -121,6 +121,8 @@ impl Notebook {
             }
             Event::Ruled { cell, rules } => self.change(cell, 0, |cell| cell.rules = rules),
             Event::Touched { cell, names } => self.change(cell, 0, |cell| cell.names = names),
+            Event::FilesChanged { cell, files } => self.change(cell, 0, |cell| cell.files = files),
+            Event::FilesRestored { number, is_undone } => self.mark_files(number, is_undone),
             Event::Replied { cell, reply } => {
                 self.reply_bytes += reply.text.len() as u64;
                 self.change(cell, size, |cell| cell.replies.push(reply));
@@ -176,6 +178,16 @@ impl Notebook {
                 }
             });
         }
+    }
+
+    fn mark_files(&mut self, number: u64, is_undone: bool) {
+        let is_meant = |run: &Cell| run.number == Some(number) && !run.files.listed.is_empty();
+        let cell = self.cells().find(|cell| is_meant(cell) || cell.earlier.iter().any(is_meant));
+        let Some(id) = cell.map(|cell| cell.id) else { return };
+        self.change(id, 0, |cell| match cell.earlier.iter_mut().find(|run| is_meant(run)) {
+            Some(run) => run.has_undone_files = is_undone,
+            None => cell.has_undone_files = is_undone,
+        });
     }
 
     fn forget_sequence(&mut self) {

@@ -1,9 +1,13 @@
-//! `%resume` and `%restart`, which the session carries out and Python never sees.
+//! `%resume`, `%restart`, `%undo`, `%redo` and `%diff`, which the session carries out and Python never sees.
 
 use std::ops::Range;
 
+use crate::protocol::{UndoAction, UndoRequest};
+
 const RESUME: &str = "%resume";
 const RESTART: &str = "%restart";
+const UNDO_MAGICS: [(&str, UndoAction); 3] =
+    [("%undo", UndoAction::Undo), ("%redo", UndoAction::Redo), ("%diff", UndoAction::Diff)];
 
 /// Where each line is that is not blank, a comment or a fence, without the space around it.
 fn lines_of_code(source: &str) -> impl Iterator<Item = Range<usize>> {
@@ -26,6 +30,32 @@ fn argument<'a>(line: &'a str, magic: &str) -> Option<&'a str> {
 
 fn resume_line(source: &str) -> Option<Range<usize>> {
     lines_of_code(source).next().filter(|line| argument(&source[line.clone()], RESUME).is_some())
+}
+
+fn undo_line(source: &str) -> Option<Range<usize>> {
+    let line = lines_of_code(source).next()?;
+    UNDO_MAGICS.iter().any(|(magic, _)| argument(&source[line.clone()], magic).is_some()).then_some(line)
+}
+
+/// What the first line of code asks for, if that is `%undo`, `%redo` or `%diff`. The error tells how to write it.
+pub fn undo_request(source: &str) -> Option<Result<UndoRequest, String>> {
+    let line = &source[undo_line(source)?];
+    let (magic, action) = UNDO_MAGICS.into_iter().find(|(magic, _)| line.starts_with(magic))?;
+    let mut request = UndoRequest { action, ..UndoRequest::default() };
+    for word in argument(line, magic)?.split_whitespace() {
+        match (word, word.parse(), request.action, request.number) {
+            ("--all", _, UndoAction::Diff, None) => request.action = UndoAction::DiffAll,
+            ("--force", _, UndoAction::Undo | UndoAction::Redo, _) => request.force = true,
+            (_, Ok(number), UndoAction::Undo | UndoAction::Redo | UndoAction::Diff, None) => {
+                request.number = Some(number);
+            }
+            _ => {
+                let rest = if action == UndoAction::Diff { "[CELL | --all]" } else { "[CELL] [--force]" };
+                return Some(Err(format!("{magic} does not take {word:?} there. Write: {magic} {rest}")));
+            }
+        }
+    }
+    Some(Ok(request))
 }
 
 fn first_restart_line(source: &str) -> Option<Range<usize>> {
@@ -59,9 +89,14 @@ pub fn restarts_after(source: &str) -> bool {
     last_restart_line(source).is_some()
 }
 
+/// Whether anything is left for Python to run.
+pub fn has_code(source: &str) -> bool {
+    lines_of_code(&without_session_magics(source)).next().is_some()
+}
+
 /// The code that the kernel gets. The lines keep their numbers.
 pub fn without_session_magics(source: &str) -> String {
-    let first = resume_line(source).or_else(|| first_restart_line(source));
+    let first = resume_line(source).or_else(|| first_restart_line(source)).or_else(|| undo_line(source));
     let mut code = source.to_owned();
     for line in [last_restart_line(source), first].into_iter().flatten() {
         code.replace_range(line, "");

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::failure::Failure;
-use crate::protocol::HeldGrant;
+use crate::protocol::{ChangedFiles, HeldGrant};
 
 /// Chosen at random by whoever makes the cell, so that nobody has to wait for one.
 pub type CellId = u64;
@@ -104,6 +104,15 @@ pub enum Event {
     Touched {
         cell: CellId,
         names: Names,
+    },
+    FilesChanged {
+        cell: CellId,
+        files: ChangedFiles,
+    },
+    /// The files of the cell with this number were put back, or changed again.
+    FilesRestored {
+        number: u64,
+        is_undone: bool,
     },
     Finished {
         cell: CellId,
@@ -407,6 +416,7 @@ impl Event {
             | Self::CallEnded { cell, .. }
             | Self::LookedUp { cell, .. }
             | Self::Touched { cell, .. }
+            | Self::FilesChanged { cell, .. }
             | Self::Finished { cell, .. }
             | Self::Replied { cell, .. } => Some(*cell),
             _ => None,

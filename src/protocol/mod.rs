@@ -1,5 +1,6 @@
 //! What is said to a session and by it. Data only: peers send [`Op`]s and get [`Notice`]s, and cells send [`Request`]s.
 
+mod changed_files;
 mod event;
 mod failure;
 mod grant;
@@ -11,7 +12,9 @@ mod ranking;
 mod request;
 mod script;
 mod servers;
+mod undo_request;
 
+pub use changed_files::*;
 pub use event::*;
 pub use failure::*;
 pub use grant::*;
@@ -23,3 +26,4 @@ pub use ranking::*;
 pub use request::*;
 pub use script::*;
 pub use servers::*;
+pub use undo_request::*;

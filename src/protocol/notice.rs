@@ -44,6 +44,7 @@ pub enum Found {
     Ranking(Ranking),
     Page { text: String, call: String },
     Logs { stderr: Vec<String>, protocol: Vec<String> },
+    Diff(String),
     Nothing(String),
 }
 

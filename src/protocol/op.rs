@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::grant::Grant;
 use super::script::{Invocation, RawBytes};
-use crate::protocol::{CellId, ChangedTool, Decision, Edit, Event, Rule};
+use crate::protocol::{CellId, ChangedTool, Decision, Edit, Event, Rule, UndoRequest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
@@ -50,7 +50,7 @@ pub enum Op {
     Input(RawBytes),
     /// Stops the running cell, and drops the sender's waiting ones.
     Interrupt,
-    Undo,
+    Undo(UndoRequest),
     Restart,
     /// The sender has applied it already, so only the others hear of it.
     Edit(Edit),
@@ -154,6 +154,11 @@ pub enum Query {
     },
     Reconnect {
         server: String,
+    },
+    /// What the cell of this number did to one file, or to all.
+    Diff {
+        number: u64,
+        path: Option<String>,
     },
     /// Accepts a tool in the form that the person was shown.
     Trust(ChangedTool),

@@ -27,7 +27,7 @@ use capabilities::LIMITS;
 pub use container::Engine;
 pub use kubernetes::{Cluster, finish};
 pub use layout::SandboxOptions;
-pub use mounter::{Access, GitRules, HostPaths, Mask, Masks, Mounter, WriteRules};
+pub use mounter::{Access, BrokerLink, GitRules, HostPaths, Mask, Masks, Mounter, WriteRules};
 pub use process::{Chunk, Process};
 pub use side_pipes::SidePipes;
 use tokio::sync::OnceCell;

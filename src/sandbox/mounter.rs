@@ -7,13 +7,19 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Mutex, mpsc};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::layout::Layout;
 use super::process::{Chunk, Process};
@@ -27,13 +33,16 @@ macro_rules! source {
 }
 
 /// Each after those that it imports.
-const MODULES: [[&str; 2]; 11] = [
+const MODULES: &[[&str; 2]] = &[
     ["linux", source!("linux")],
     ["syscalls", source!("syscalls")],
     ["mounts", source!("mounts")],
     ["caller", source!("caller")],
     ["rules", source!("rules")],
     ["paths", source!("paths")],
+    ["host", source!("host")],
+    ["open_files", source!("open_files")],
+    ["writes", source!("writes")],
     ["operations", source!("operations")],
     ["repository", source!("repository")],
     ["git", source!("git")],
@@ -99,14 +108,48 @@ pub struct GitRules {
 
 /// It ends when this is dropped.
 pub struct Mounter {
-    process: Process,
+    input: Input,
+    /// What follows `done` in each answer, or why it has ended.
+    answers: mpsc::UnboundedReceiver<Result<String>>,
     broker: String,
+    broker_link: Option<BrokerLink>,
+    _reader: AbortOnDropHandle<()>,
+    _exit: Mutex<BoxFuture<'static, Option<i64>>>,
+}
+
+#[derive(Clone)]
+struct Input(Arc<Mutex<Pin<Box<dyn AsyncWrite + Send>>>>);
+
+impl Input {
+    async fn send(&self, line: String) {
+        let mut input = self.0.lock().await;
+        // A mounter that has ended says why in its output.
+        let _ = input.write_all((line + "\n").as_bytes()).await;
+        let _ = input.flush().await;
+    }
+}
+
+/// The lines from and to the broker, which makes no change until it has an answer.
+pub struct BrokerLink {
+    input: Input,
+    messages: mpsc::UnboundedReceiver<String>,
+}
+
+impl BrokerLink {
+    /// Safe to cancel. `None` once the mounter has ended.
+    pub async fn receive(&mut self) -> Option<String> {
+        self.messages.recv().await
+    }
+
+    pub async fn send(&self, line: String) {
+        self.input.send(line).await;
+    }
 }
 
 impl Mounter {
     /// For Python.
     pub(super) fn arguments() -> impl Iterator<Item = &'static str> {
-        ["-I", "-S", "-c", source!("__init__")].into_iter().chain(MODULES.into_iter().flatten())
+        ["-I", "-S", "-c", source!("__init__")].into_iter().chain(MODULES.iter().flatten().copied())
     }
 
     /// `pid` is the sandbox's first process, and `source` is the folder, both as the mounter sees them.
@@ -117,7 +160,17 @@ impl Mounter {
         folder: &Path,
         layout: &Layout,
     ) -> Result<Self> {
-        let mut mounter = Self { process, broker: files::new_secret()? };
+        let input = Input(Arc::new(Mutex::new(process.input)));
+        let (send_answer, answers) = mpsc::unbounded_channel();
+        let (send_message, messages) = mpsc::unbounded_channel();
+        let mounter = Self {
+            broker_link: Some(BrokerLink { input: input.clone(), messages }),
+            input,
+            answers,
+            broker: files::new_secret()?,
+            _reader: AbortOnDropHandle::new(tokio::spawn(read_lines(process.output, send_answer, send_message))),
+            _exit: Mutex::new(process.exit),
+        };
         let found = folder.metadata()?;
         let setup = json!({
             "pid": pid,
@@ -130,13 +183,18 @@ impl Mounter {
             "throwaway_size": layout.memory / 2,
             "broker": mounter.broker,
         });
-        mounter.send(setup).await;
+        mounter.input.send(setup.to_string()).await;
         Ok(mounter)
     }
 
     /// Where the sandbox finds the broker, once writing is allowed.
     pub fn broker_address(&self) -> &str {
         &self.broker
+    }
+
+    /// There is one, and somebody must serve it before writing is allowed.
+    pub fn take_broker_link(&mut self) -> Option<BrokerLink> {
+        self.broker_link.take()
     }
 
     /// A mount hides an earlier one, but cannot take it back from code that holds it open: only a new sandbox can.
@@ -205,32 +263,39 @@ impl Mounter {
         Ok(paths)
     }
 
-    async fn send(&mut self, message: Value) {
-        // A mounter that has ended says why in its output.
-        let _ = self.process.input.write_all(format!("{message}\n").as_bytes()).await;
-        let _ = self.process.input.flush().await;
-    }
-
     /// Returns what follows `done` in the answer.
     async fn request(&mut self, request: Value) -> Result<String> {
         let exchange = async {
-            self.send(request).await;
-            let mut answer = String::new();
-            let mut complaint = String::new();
-            while let Some(chunk) = self.process.output.try_next().await? {
-                match chunk {
-                    Chunk::Stdout(bytes) => answer += &String::from_utf8_lossy(&bytes),
-                    Chunk::Stderr(bytes) => complaint += &String::from_utf8_lossy(&bytes),
-                }
-                if let Some(rest) = answer.strip_prefix("done").and_then(|rest| rest.strip_suffix('\n')) {
-                    return Ok(rest.to_owned());
-                }
-            }
-            tracing::debug!("the mounter said: {complaint}");
-            bail!("{}", complaint.lines().last().unwrap_or("the mounter ended without a word"))
+            self.input.send(request.to_string()).await;
+            self.answers.recv().await.context("the mounter has ended")?
         };
         tokio::time::timeout(TIMEOUT, exchange).await.ok().context("mounting took over a minute")?
     }
+}
+
+/// The broker's lines are JSON, and the answers to requests are not.
+async fn read_lines(
+    mut output: BoxStream<'static, std::io::Result<Chunk>>,
+    answers: mpsc::UnboundedSender<Result<String>>,
+    messages: mpsc::UnboundedSender<String>,
+) {
+    let mut unread = String::new();
+    let mut complaint = String::new();
+    while let Ok(Some(chunk)) = output.try_next().await {
+        match chunk {
+            Chunk::Stdout(bytes) => unread += &String::from_utf8_lossy(&bytes),
+            Chunk::Stderr(bytes) => complaint += &String::from_utf8_lossy(&bytes),
+        }
+        while let Some(end) = unread.find('\n') {
+            let line: String = unread.drain(..=end).collect();
+            match line.strip_prefix("done") {
+                Some(rest) => drop(answers.send(Ok(rest.to_owned()))),
+                None => drop(messages.send(line)),
+            }
+        }
+    }
+    tracing::debug!("the mounter said: {complaint}");
+    let _ = answers.send(Err(anyhow!("{}", complaint.lines().last().unwrap_or("the mounter ended without a word"))));
 }
 
 fn encode(path: &Path) -> String {

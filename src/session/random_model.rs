@@ -26,6 +26,7 @@ use crate::session::io::subscribers::Subscribers;
 use crate::session::state::calls::open::Target;
 use crate::session::state::calls::policy::Policy;
 use crate::session::state::calls::policy::tests::{DEFAULTS, rule};
+use crate::session::state::cells::undoing::{FilesJob, FilesOutcome};
 use crate::session::state::cells::{Outcome, SessionOptions};
 use crate::session::state::core::{Core, Input};
 use crate::session::state::effects::{Command, Dispatch, Effect, Job, PeerId, RequestId, ResumeSource, Work};
@@ -109,6 +110,7 @@ struct World {
     due: Vec<(Option<RequestId>, Input)>,
     /// It is read once the events before it are written.
     journal_to_load: Option<ResumeSource>,
+    files_job: Option<FilesJob>,
     ids: u64,
     /// A strict peer's code may be in the sandbox.
     holds_strict_code: bool,
@@ -146,6 +148,7 @@ impl World {
             connections: Vec::new(),
             due: Vec::new(),
             journal_to_load: None,
+            files_job: None,
             ids: seed << 16,
             holds_strict_code: false,
             holds_agents_code: false,
@@ -274,6 +277,10 @@ impl World {
                 None,
                 Input::Prepared { setup: Setup::default(), grants: Default::default(), warnings: Vec::new() },
             )),
+            Work::Files(job) => {
+                assert!(self.kernel.running.is_none(), "files are undone while a cell runs");
+                self.files_job = Some(job);
+            }
             Work::LoadJournal(source) => self.journal_to_load = Some(source),
             Work::Grants(GrantChange::Once(once)) => {
                 assert!(self.is_allowing || self.is_granting, "a grant that nobody gave");
@@ -424,9 +431,13 @@ impl World {
                 self.granted.remove(&grant);
                 Op::Revoke(grant)
             }
-            _ => Op::Undo,
+            _ => Op::Undo(Default::default()),
         };
         self.feed(Input::Op(peer, op));
+        if let Some(job) = self.files_job.take() {
+            let restored = |number| FilesOutcome::Restored { number, text: String::new(), is_complete: true };
+            self.feed(Input::FilesDone(job.undoable.map_or(FilesOutcome::NothingFound, restored)));
+        }
         if std::mem::take(&mut self.kernel.is_undoing) {
             let Some((restored, source)) = self.kernel.checkpoint.take() else { return self.feed(Input::Undone(None)) };
             self.saw("undo");

@@ -77,6 +77,13 @@ pub fn store<T: Serialize>(path: &Path, data: &T) -> Result<()> {
     replace(path, &serde_json::to_vec(&Stored { version: STORED_VERSION, data })?)
 }
 
+/// Like [`store`], but without waiting for the disk. It survives a killed process, but not a loss of power.
+pub fn store_unsynced<T: Serialize>(path: &Path, data: &T) -> Result<()> {
+    let draft = path.with_extension("new");
+    std::fs::write(&draft, serde_json::to_vec(&Stored { version: STORED_VERSION, data })?)?;
+    Ok(std::fs::rename(draft, path)?)
+}
+
 /// Like [`store`], but over the existing file and so not in one step. It needs no free space, unless the file system
 /// copies on write. False, with nothing written, if the data does not fit the blocks that the file has.
 pub fn store_in_place<T: Serialize>(path: &Path, data: &T) -> Result<bool> {

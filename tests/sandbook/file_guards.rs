@@ -222,7 +222,7 @@ fn a_folder_that_is_the_whole_of_hooks_path_stays_usable() {
     std::fs::set_permissions(world.write("work/pre-push", "theirs"), PermissionsExt::from_mode(0o755)).unwrap();
     let mut agent = world.agent(&["--files", "write"]);
     all_fail(&mut agent, &["echo x > pre-push", "echo x > pre-commit"]);
-    shell(&mut agent, "touch a.txt").has("Files changed: a.txt");
+    shell(&mut agent, "touch a.txt").has("Files added: a.txt");
 }
 
 #[test]

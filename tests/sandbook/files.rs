@@ -56,7 +56,7 @@ fn written_files_are_the_users_and_are_named(world: &World) {
         &mut agent,
         "mkdir -p out/deep; echo 1 > out/deep/r.txt; chmod u+s out/deep/r.txt; rm -r old; touch t; rm t",
     );
-    reply.has("Files changed: out/deep/r.txt. Files removed: old.");
+    reply.has("Files added: out/deep/r.txt. Files removed: old/a.txt.");
     let written = world.path("work/out/deep/r.txt").metadata().unwrap();
     assert_eq!((written.uid(), written.mode() & 0o4000), (nix::unistd::getuid().as_raw(), 0));
     world.write("work/by-the-user.txt", "");
@@ -64,7 +64,7 @@ fn written_files_are_the_users_and_are_named(world: &World) {
     let mapped =
         "import mmap\nwith open('mapped.bin', 'r+b') as file, mmap.mmap(file.fileno(), 4) as area: area[0] = 0";
     agent.ok(mapped).has("mapped.bin");
-    agent.error("open('last, words\\n', 'w').close()\nos._exit(1)").has(r#"Files changed: "last, words\n"."#);
+    agent.error("open('last, words\\n', 'w').close()\nos._exit(1)").has(r#"Files added: "last, words\n"."#);
     assert_eq!(agent.ok("open('kept.txt').read()"), "'1234'");
 }
 
@@ -196,7 +196,7 @@ fn the_cell_that_asks_can_use_the_grant() {
         agent.begin("await runtime.allow('files', 'write')\nopen('copy.csv', 'w').write(open('sales.csv').read())");
     agent.receive(|message| message["method"] == "elicitation/create");
     world.sandbook(&["allow", "files", "write"]).exits(0);
-    agent.finish(cell).ok().has("Files changed: copy.csv");
+    agent.finish(cell).ok().has("Files added: copy.csv");
     assert_eq!(world.read("work/copy.csv"), "Oslo");
 }
 
@@ -253,6 +253,6 @@ fn more_changes_than_the_system_reports_are_still_found() {
     world.write("work/late/.env", KEY_TEXT);
     world.write("work/go", "");
     nix::sys::signal::kill(pid, nix::sys::signal::SIGCONT).unwrap();
-    agent.finish(id).ok().has("late/.env").has("Others may have");
+    agent.finish(id).ok().has("Files added: begun.").lacks("noise");
     agent.ok("open('late/.env').read()").has("blanked").lacks("kept-from-cells");
 }

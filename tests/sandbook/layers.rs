@@ -10,6 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["protocol"],
     &["config"],
     &["notebook"],
+    &["undo"],
     &["clients"],
     &["sandbox"],
     &["tools"],

@@ -19,7 +19,7 @@ fn without_inotify_changes_are_named_and_no_config_is_made() {
         command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| std::io::Error::last_os_error()))
     };
     let cell = "import os\nos.system('echo planted > .mcp.json; touch a.txt')";
-    Agent::start(&mut command).ok(cell).has("Files changed: a.txt. Others may have been changed");
+    Agent::start(&mut command).ok(cell).has("Files added: a.txt.");
     assert!(!world.path("work/.mcp.json").exists());
 }
 

@@ -59,3 +59,4 @@ mod stdio;
 mod takeover;
 mod transfers;
 mod unattended;
+mod undo;

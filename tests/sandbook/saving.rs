@@ -76,21 +76,21 @@ fn a_read_only_file_is_not_replaced() {
 }
 
 /// A small file system under the state folder.
-struct Disk(PathBuf);
+pub struct Disk(PathBuf);
 
 impl Disk {
-    fn mount(world: &World) -> Option<Self> {
+    pub fn mount(world: &World) -> Option<Self> {
         let folder = world.path("home/.local/state");
         std::fs::create_dir_all(&folder).unwrap();
         let mount = Command::new("mount").args(["-t", "tmpfs", "-o", "size=4m", "none"]).arg(&folder).output();
         if mount.is_ok_and(|mount| mount.status.success()) { Some(Self(folder)) } else { skip("the right to mount") }
     }
 
-    fn fill(&self) {
+    pub fn fill(&self) {
         std::fs::write(self.0.join("filler"), vec![1; 5 << 20]).unwrap_err();
     }
 
-    fn make_room(&self) {
+    pub fn make_room(&self) {
         std::fs::remove_file(self.0.join("filler")).unwrap();
     }
 }

@@ -59,6 +59,24 @@ class Checkpoint:
             release(self.files)
 
 
+def flush_files() -> None:
+    """At a cell's end the host notes how it has left the workspace's files, so none may have a write still to come."""
+    file_descriptors = []
+    for fd in descriptors.all_open():
+        try:
+            if stat.S_ISREG(os.fstat(fd).st_mode):
+                file_descriptors.append(fd)
+        except OSError:
+            continue  # The listing's own descriptor.
+    if file_descriptors:
+        try:
+            from .open_files import flush
+
+            flush(file_descriptors)
+        except Exception:
+            return  # The checkpoint tries again, and reports it.
+
+
 def take(output_fd: int) -> Checkpoint | None:
     """Returns None in the worker at once, and the checkpoint in the copy if it is ever woken."""
     random = sys.modules.get("random")

@@ -89,7 +89,7 @@ class OpenFile:
 
 def flush_and_note(file_descriptors: list[int]) -> list[OpenFile]:
     """In the worker, before it forks."""
-    _flush(file_descriptors)
+    flush(file_descriptors)
     files = [OpenFile(fd) for fd in file_descriptors]
     _find_duplicates(files)
     if "mmap" in sys.modules:
@@ -117,7 +117,7 @@ def _identity(fd: int) -> object:
     return status.st_dev, status.st_ino, generation
 
 
-def _flush(file_descriptors: list[int]) -> None:
+def flush(file_descriptors: list[int]) -> None:
     writable = []
     for fd in file_descriptors:
         if fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:

@@ -240,6 +240,8 @@ class Worker:
         self.streams.restore()
         if os.getpid() != self.pid:
             _end_forked_child(outcome)
+        if workspace.is_writable():
+            checkpoint.flush_files()
         if outcome.exit and all(error is outcome.exit for error in outcome.errors):
             code = outcome.exit.code
             self.report(wire.EXITED, number, code & 0xFF if isinstance(code, int) else int(code is not None))

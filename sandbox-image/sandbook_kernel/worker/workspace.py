@@ -85,6 +85,10 @@ def _holds(path: str) -> bool:
     return bool(_view) and (os.path.abspath(path) + "/").startswith(_view["folder"] + "/")
 
 
+def is_writable() -> bool:
+    return _view.get("access") == "write"
+
+
 def what_is_writable(error: OSError) -> str | None:
     """The host has more to say about a path in the workspace."""
     if not _view:

@@ -1,4 +1,4 @@
-//! Keeps track of a workspace: the guards that it needs, and what changes in it. Its methods block.
+//! Keeps track of the guards that a workspace needs, as it changes. Its methods block.
 //!
 //! Cells rearrange the tree while it is read, so every path is resolved below the open root.
 
@@ -8,9 +8,8 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use cap_std::fs::{Dir, DirEntry, FileType, Metadata, MetadataExt};
+use cap_std::fs::{Dir, DirEntry, FileType, MetadataExt};
 
-use super::changes::{Changes, Event};
 use super::guards::{Guard, Guards, client_config_format};
 use super::masks::MaskList;
 use super::places;
@@ -23,7 +22,8 @@ use crate::sandbox::{Masks, WriteRules};
 const MAX_MASKS: usize = 10_000;
 const SET_ID_BITS: u32 = 0o6000;
 
-pub type Events = Option<Vec<(PathBuf, Event)>>;
+/// The paths where something has happened.
+pub type Events = Option<Vec<PathBuf>>;
 
 pub struct FileIndex {
     paths: Paths,
@@ -44,9 +44,8 @@ pub struct FileIndex {
     /// Whether a masked file has other names, so that each file's inode must be looked at.
     has_hard_links: bool,
     needs_walk: bool,
-    set_id_files: BTreeSet<PathBuf>,
-    /// While a cell that may write is running.
-    changes: Option<Changes>,
+    /// `None` until cells may write.
+    set_id_files: Option<BTreeSet<PathBuf>>,
 }
 
 impl FileIndex {
@@ -72,8 +71,7 @@ impl FileIndex {
             revision: 0,
             has_hard_links: false,
             needs_walk: false,
-            set_id_files: BTreeSet::new(),
-            changes: None,
+            set_id_files: None,
         };
         file_index.update(None)?;
         Ok(file_index)
@@ -156,13 +154,12 @@ impl FileIndex {
         match events {
             Some(mut events) => {
                 events.dedup();
-                for (path, event) in events {
-                    self.handle_event(&path, event);
+                for path in events {
+                    self.handle_event(&path);
                 }
             }
             None => {
                 self.root.entries().context("cannot list it")?;
-                self.changes.iter_mut().for_each(Changes::note_lost_events);
                 self.needs_walk = true;
             }
         }
@@ -180,24 +177,21 @@ impl FileIndex {
         Ok(self.masks.take_new())
     }
 
+    pub fn look_for_set_id_files(&mut self) {
+        self.set_id_files.get_or_insert_default();
+    }
+
     /// The files that were found with a set-id bit since the last call.
     pub fn take_set_id_files(&mut self) -> Vec<PathBuf> {
-        std::mem::take(&mut self.set_id_files).into_iter().collect()
+        self.set_id_files.iter_mut().flat_map(std::mem::take).collect()
     }
 
-    /// For a cell that may write.
-    pub fn begin_cell(&mut self) {
-        self.changes.get_or_insert_with(Changes::begin);
-    }
-
-    /// Whether [`Self::end_cell`] has files to look at.
-    pub fn has_changes(&self) -> bool {
-        self.changes.as_ref().is_some_and(|changes| !changes.is_empty())
-    }
-
-    /// The line that tells what changed.
-    pub fn end_cell(&mut self) -> Option<String> {
-        self.changes.take()?.report(&self.root)
+    fn note_set_id(&mut self, path: &Path) {
+        if let Some(files) = &mut self.set_id_files
+            && self.root.symlink_metadata(path).is_ok_and(|found| found.is_file() && found.mode() & SET_ID_BITS != 0)
+        {
+            files.insert(path.to_owned());
+        }
     }
 
     fn reload_rules(&mut self) {
@@ -232,14 +226,15 @@ impl FileIndex {
         }
     }
 
-    fn handle_event(&mut self, path: &Path, event: Event) {
+    fn handle_event(&mut self, path: &Path) {
         // What matters in there is among the references.
         if path.ancestors().skip(1).any(|folder| folder.ends_with(".git")) {
             return;
         }
-        let found = self.root.symlink_metadata(path).ok();
-        self.note(path, event, found.as_ref());
-        let Some(found) = found else { return self.masks.forget(path) };
+        let Ok(found) = self.root.symlink_metadata(path) else { return self.masks.forget(path) };
+        if found.mode() & SET_ID_BITS != 0 {
+            self.note_set_id(path);
+        }
         self.has_hard_links |= self.masks.guard_of_link(&found).is_some();
         if self.guard_entry(path, found.file_type()) {
             self.walk(path.to_owned());
@@ -252,9 +247,7 @@ impl FileIndex {
             match self.list(&folder) {
                 Ok(entries) => {
                     for (path, kind) in entries {
-                        if self.changes.is_some() {
-                            self.note(&path, Event::Suspected, self.root.symlink_metadata(&path).ok().as_ref());
-                        }
+                        self.note_set_id(&path);
                         if self.guard_entry(&path, kind) {
                             folders.push(path);
                         }
@@ -282,18 +275,6 @@ impl FileIndex {
             Ok((folder.join(entry.file_name()), kind))
         };
         entries.map(describe).collect()
-    }
-
-    fn note(&mut self, path: &Path, event: Event, found: Option<&Metadata>) {
-        if found.is_some_and(|found| found.is_file() && found.mode() & SET_ID_BITS != 0) {
-            self.set_id_files.insert(path.to_owned());
-        }
-        // No cell can have changed what is read-only.
-        if let Some(changes) = &mut self.changes
-            && !self.guards.is_read_only(path)
-        {
-            changes.note(path, event, found);
-        }
     }
 
     /// Guards one entry if it needs that. True for a folder to walk.

@@ -4,7 +4,6 @@ use std::path::{Component, Path};
 
 use cap_std::fs::Dir;
 
-use super::changes::name;
 use super::file_index::FileIndex;
 use crate::config::Settings;
 use crate::grants::remedy::Remedy;
@@ -12,6 +11,7 @@ use crate::grants::store::check_possible;
 use crate::kernel::{FileError, FileErrorKind};
 use crate::protocol::{FileAccess, Grant};
 use crate::sandbox::{Access, Mask};
+use crate::undo::name;
 
 const MAX_PATHS: usize = 20;
 

@@ -1,7 +1,6 @@
 //! The files grant: the workspace, live and at its own path, with its secrets hidden and its configs read-only.
 //! This side decides what is guarded and follows the tree's changes, and the sandbox's mounter enforces it.
 
-mod changes;
 mod file_index;
 mod git_config;
 mod git_index;
@@ -12,6 +11,7 @@ mod mount;
 mod path_guards;
 mod places;
 mod project;
+mod recording;
 mod references;
 #[cfg_attr(not(target_os = "linux"), path = "no_watch.rs")]
 mod watch;
@@ -25,6 +25,7 @@ use file_index::FileIndex;
 use mount::Mount;
 pub use path_guards::{PathGuards, Treatment};
 use project::Project;
+pub use recording::CellChanges;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
@@ -37,6 +38,7 @@ use crate::config::Settings;
 use crate::kernel::{FileError, MountedWorkspace};
 use crate::protocol::{FileAccess, Grant};
 use crate::sandbox::{Access, Backend, Sandbox};
+use crate::undo::{CellName, Store};
 
 /// Events gather for this long, so that a burst is handled at once.
 const GATHERING: Duration = Duration::from_millis(20);
@@ -49,6 +51,8 @@ pub struct Files {
     settings: Arc<Settings>,
     backend: Arc<dyn Backend>,
     sandbox: Arc<dyn Sandbox>,
+    /// The session's id, under which its cells' changes are recorded.
+    session: String,
     state: Mutex<State>,
 }
 
@@ -61,12 +65,17 @@ struct State {
 }
 
 impl Files {
-    pub fn new(settings: Arc<Settings>, backend: Arc<dyn Backend>, sandbox: Arc<dyn Sandbox>) -> Arc<Self> {
-        Arc::new(Self { settings, backend, sandbox, state: Mutex::default() })
+    pub fn new(
+        settings: Arc<Settings>,
+        backend: Arc<dyn Backend>,
+        sandbox: Arc<dyn Sandbox>,
+        session: String,
+    ) -> Arc<Self> {
+        Arc::new(Self { settings, backend, sandbox, session, state: Mutex::default() })
     }
 
     /// Before a cell, and again if it gains a grant. After an error the sandbox has no more access than it had.
-    pub async fn open(self: &Arc<Self>, access: Access, has_git_grant: bool) -> Result<MountedWorkspace> {
+    pub async fn open(self: &Arc<Self>, access: Access, has_git_grant: bool, number: u64) -> Result<MountedWorkspace> {
         let mut state = self.state.lock().await;
         let opened = async {
             self.check(access)?;
@@ -81,7 +90,8 @@ impl Files {
             if outcome.is_ok() {
                 outcome = mount.follow_project(has_git_grant).await;
             }
-            let view = mount.begin_cell();
+            let view =
+                mount.begin_cell(Store::of(&self.settings), CellName { session: self.session.clone(), number }).await;
             state.mount = Some(mount);
             self.stop_on_error(outcome, &mut state).await?;
             view
@@ -89,18 +99,18 @@ impl Files {
         opened.await.context("The workspace cannot be shared")
     }
 
-    /// The lines that tell what the cell changed, and which blanked files it opened.
-    pub async fn end_cell(&self) -> Vec<String> {
+    /// What the cell changed, and which blanked files it opened.
+    pub async fn end_cell(&self) -> CellChanges {
         let mut state = self.state.lock().await;
         let Some(mount) = state.mount.as_mut().filter(|mount| mount.access() != Access::Throwaway) else {
-            return Vec::new();
+            return CellChanges::default();
         };
         let outcome = if mount.access() == Access::Write { mount.catch_up().await } else { Ok(()) };
-        let mut lines = mount.end_cell().await;
+        let mut changes = mount.end_cell().await;
         if let Err(error) = self.stop_on_error(outcome, &mut state).await {
-            lines.push(format!("The sandbox was stopped: {error:#}."));
+            changes.lines.push(format!("The sandbox was stopped: {error:#}."));
         }
-        lines
+        changes
     }
 
     pub async fn hint(&self, error: FileError) -> Option<String> {

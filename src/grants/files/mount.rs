@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio::task::spawn_blocking;
 
-use super::changes;
 use super::file_index::FileIndex;
 use super::project::Project;
+use super::recording::{CellChanges, Recording};
 use crate::kernel::MountedWorkspace;
 use crate::sandbox::{Access, GitRules, Mounter, Sandbox, WriteRules};
+use crate::undo::{self, CellName, Store};
 use crate::util::locked;
 
 pub struct Mount {
@@ -25,6 +26,8 @@ pub struct Mount {
     mounts: u32,
     /// What the broker has been told, once it runs.
     write_rules: Option<WriteRules>,
+    /// From the first cell that may write.
+    recording: Option<Recording>,
 }
 
 impl Mount {
@@ -46,6 +49,7 @@ impl Mount {
             access,
             mounts: 0,
             write_rules: None,
+            recording: None,
         };
         mount.mount_as(access).await?;
         Ok(mount)
@@ -61,6 +65,7 @@ impl Mount {
 
     pub async fn mount_as(&mut self, access: Access) -> Result<()> {
         if access == Access::Write {
+            self.file_index().look_for_set_id_files();
             self.send_write_rules().await?;
         }
         let masks = self.file_index().masks().all();
@@ -126,13 +131,16 @@ impl Mount {
     }
 
     /// No cell may begin while it is not known what the clients deny.
-    pub fn begin_cell(&self) -> Result<MountedWorkspace> {
-        let mut file_index = self.file_index();
-        if let Some(reason) = file_index.broken_rules() {
+    pub async fn begin_cell(&mut self, store: Store, cell: CellName) -> Result<MountedWorkspace> {
+        if let Some(reason) = self.file_index().broken_rules() {
             bail!("{}", reason.trim_end_matches('.'));
         }
         if self.access == Access::Write {
-            file_index.begin_cell();
+            let number = cell.number;
+            if let Some(broker) = self.mounter.take_broker_link() {
+                self.recording = Some(Recording::start(broker, store, cell)?);
+            }
+            self.recording.as_ref().context("its changes cannot be recorded")?.begin_cell(number).await?;
         }
         Ok(MountedWorkspace {
             folder: self.folder.to_string_lossy().into_owned(),
@@ -143,22 +151,19 @@ impl Mount {
         })
     }
 
-    /// The lines for the cell's reply.
-    pub async fn end_cell(&mut self) -> Vec<String> {
-        let changed = if self.file_index().has_changes() {
-            self.with_file_index(FileIndex::end_cell).await.ok().flatten()
-        } else {
-            self.file_index().end_cell()
+    pub async fn end_cell(&mut self) -> CellChanges {
+        let mut changes = match &self.recording {
+            Some(recording) => recording.end_cell().await,
+            None => CellChanges::default(),
         };
-        let mut lines = Vec::from_iter(changed);
         if self.file_index().masks().has_reported() {
             let opened = self.mounter.take_opened().await.unwrap_or_default();
-            let names: Vec<_> = opened.iter().map(|path| changes::name(path)).collect();
+            let names: Vec<_> = opened.iter().map(|path| undo::name(path)).collect();
             if !names.is_empty() {
-                lines.push(format!("Opened with their secrets blanked: {}.", changes::listed(&names)));
+                changes.lines.push(format!("Opened with their secrets blanked: {}.", undo::listed(&names)));
             }
         }
-        lines
+        changes
     }
 
     async fn with_file_index<T: Send + 'static>(

@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use super::changes::Event;
-
 pub enum Watch {}
 
 impl Watch {
@@ -23,7 +21,7 @@ impl Watch {
         match *self {}
     }
 
-    pub fn take(&mut self) -> Option<Vec<(PathBuf, Event)>> {
+    pub fn take(&mut self) -> Option<Vec<PathBuf>> {
         match *self {}
     }
 }

@@ -10,8 +10,6 @@ use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::statfs::fstatfs;
 
-use super::changes::Event;
-
 /// A cell that writes without pause must not keep `take` from returning.
 const MAX_EVENTS: usize = 100_000;
 const APPEARED: Flags = Flags::IN_CREATE.union(Flags::IN_MOVED_TO);
@@ -49,8 +47,8 @@ impl Watch {
         self.inotify.as_fd().try_clone_to_owned()
     }
 
-    /// All that has happened up to now, or `None` if some of it was lost.
-    pub fn take(&mut self) -> Option<Vec<(PathBuf, Event)>> {
+    /// The paths where something has happened up to now, or `None` if some were lost.
+    pub fn take(&mut self) -> Option<Vec<PathBuf>> {
         let mut events = Vec::new();
         let mut is_whole = true;
         while let Ok(batch) = self.inotify.read_events() {
@@ -66,22 +64,12 @@ impl Watch {
                         let _ = self.inotify.rm_watch(watch);
                     }
                 }
-                events.push((path, event_of(raw.mask)));
+                events.push(path);
             }
             if events.len() > MAX_EVENTS {
                 return None;
             }
         }
         is_whole.then_some(events)
-    }
-}
-
-fn event_of(mask: Flags) -> Event {
-    if mask.intersects(APPEARED) {
-        Event::Appeared
-    } else if mask.intersects(ALTERED) {
-        Event::Altered
-    } else {
-        Event::Suspected
     }
 }

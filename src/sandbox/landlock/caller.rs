@@ -1,8 +1,7 @@
 //! A thread that waits in a system call for the broker's answer.
 
-use std::fs;
-use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::{fs, io};
 
 use nix::errno::Errno;
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use futures::stream::{self, BoxStream, SelectAll};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::sync::{Notify, mpsc, watch};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinError, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -20,21 +20,24 @@ use super::kernel_link::KernelLink;
 use super::preparer::Preparer;
 use super::store::Store;
 use super::subscribers::{Feedback, Subscribers};
+use super::undoing::SessionFiles;
 use super::writer::Writer;
 use crate::grants::{self, GrantClient, Packages};
 use crate::kernel::Setup;
 use crate::notebook::storage::journal::Journal;
 use crate::notebook::storage::stored;
-use crate::protocol::{Hello, Notice, Op, Role, SandboxStatus, Status};
+use crate::protocol::{Hello, Notice, Op, Query, Role, SandboxStatus, Status};
 use crate::session::client::link::NoticeSender;
 use crate::session::client::resources::Resources;
 use crate::session::state::calls::policy::{Defaults, Policy};
 use crate::session::state::cells::SessionOptions;
+use crate::session::state::cells::undoing::FilesOutcome;
 use crate::session::state::core::{Core, Input};
 use crate::session::state::effects::{Dispatch, Effect, PeerId, Work};
 use crate::session::state::grants::Grants;
 use crate::session::state::resume::record::Record;
 use crate::tools::Servers;
+use crate::undo;
 
 /// Every session has the same, so that `%resume` needs no new Python. A replay takes the one on record.
 pub const HASH_SEED: u32 = 1;
@@ -68,6 +71,7 @@ pub struct Actor {
     wakeups: SelectAll<BoxStream<'static, Wakeup>>,
     peers: PeerChannels,
     archive: Arc<Archive>,
+    files: SessionFiles,
     publisher: StatusPublisher,
 }
 
@@ -171,6 +175,7 @@ impl Actor {
                 journal_error: None,
                 is_demo: settings.demo,
             },
+            files: SessionFiles::new(undo::Store::of(&settings), id),
             archive,
             kernel,
             writer,
@@ -272,6 +277,20 @@ impl Actor {
                     written.await?;
                     let recorded = spawn_blocking(move || archive.load(&source)).await?;
                     Ok(Input::JournalLoaded(recorded.map_err(|error| format!("{error:#}"))))
+                });
+            }
+            Work::Files(job) => {
+                let files = self.files.clone();
+                let done = spawn_blocking(move || files.carry_out(job));
+                let failed = |error: JoinError| FilesOutcome::Failed(error.to_string());
+                self.spawn_input(done.map(move |outcome| Ok(Input::FilesDone(outcome.unwrap_or_else(failed)))));
+            }
+            Work::Explore(peer, Query::Diff { number, path }) => {
+                let files = self.files.clone();
+                let writer = self.writer.clone();
+                spawn_blocking(move || {
+                    let found = files.diff_for_screen(number, path.clone());
+                    writer.dispatch(Dispatch::Tell(peer, Notice::Found(Query::Diff { number, path }, found)));
                 });
             }
             Work::Explore(peer, query) => {

@@ -29,6 +29,10 @@ impl Archive {
         Self { workspace: workspace.into(), own_id, own_name, last_names: OnceLock::new() }
     }
 
+    pub fn own_id(&self) -> &str {
+        &self.own_id
+    }
+
     pub fn load(&self, source: &ResumeSource) -> Result<RecordedSession> {
         let session = match source {
             ResumeSource::Last => return self.last(),

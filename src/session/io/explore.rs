@@ -27,6 +27,8 @@ pub async fn answer(search: Arc<Search>, query: Query, notices: mpsc::Sender<Not
 async fn find(search: &Search, query: &Query, tell: impl Fn(Found)) -> Result<()> {
     let upstream = search.servers();
     match query {
+        // It is not about servers, and `undoing.rs` answers it.
+        Query::Diff { .. } => {}
         Query::Refresh => upstream.refresh(),
         Query::Tools { server } => {
             let named = upstream.find(server)?;

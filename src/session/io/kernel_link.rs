@@ -103,6 +103,7 @@ impl KernelLink {
         let status = self.status.clone();
         let stopping = self.stopping.clone();
         let settings = self.settings.clone();
+        let session = self.archive.as_ref().map(|archive| archive.own_id().to_owned()).unwrap_or_default();
         let progress_status = status.clone();
         let progress = Arc::new(move |line| drop(progress_status.send_replace(SandboxStatus::Starting(line))));
         let mounts: Vec<_> = settings.sandbox.mounts.iter().map(|mount| mount.guest.to_string_lossy()).collect();
@@ -125,7 +126,7 @@ impl KernelLink {
                     stopping.run_until_cancelled(backends.get(&*progress)).await.context("the session ended")??;
                 let extras = Packages::new(&settings).offer(backend.mounts_own_folders(), extras).await;
                 let kernel = Kernel::start(&*backend, extras).await?;
-                let mounting = Mounting::new(Files::new(settings, backend, kernel.sandbox()));
+                let mounting = Mounting::new(Files::new(settings, backend, kernel.sandbox(), session));
                 Ok((kernel, mounting))
             };
             let outcome = start.await;

@@ -13,4 +13,5 @@ pub mod outputs;
 pub mod preparer;
 pub mod store;
 pub mod subscribers;
+pub mod undoing;
 pub mod writer;

@@ -31,10 +31,10 @@ impl Mounting {
         match command {
             Command::Start | Command::Stop => return Some(command),
             _ if self.opening.is_some() => self.held.push(command),
-            Command::Share { access, has_git_grant } => {
+            Command::Share { access, has_git_grant, number } => {
                 let files = self.files.clone();
                 self.is_shared = true;
-                self.opening = Some(async move { files.open(access, has_git_grant).await }.boxed());
+                self.opening = Some(async move { files.open(access, has_git_grant, number).await }.boxed());
             }
             _ => return Some(command),
         }

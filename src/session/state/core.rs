@@ -10,6 +10,7 @@ use super::calls::policy::Policy;
 use super::calls::requests::{Requests, quoted_reason};
 use super::cells::queue::QueuedCell;
 use super::cells::run::Stop;
+use super::cells::undoing::FilesOutcome;
 use super::cells::{Cells, Outcome, SessionOptions};
 use super::context::Context;
 use super::effects::{Command, Dispatch, Effect, Effects, PeerId, RequestId, Work};
@@ -17,7 +18,7 @@ use super::grants::Grants;
 use super::peers::{Peers, Sender, agent_name, tidy_name};
 use super::replies::Replies;
 use super::resume::record::{self, Record};
-use crate::grants::{GrantMessage, Snapshot};
+use crate::grants::{CellChanges, GrantMessage, Snapshot};
 use crate::kernel::{Death, Rollback, Setup};
 use crate::protocol::{
     Answer, CellId, Decision, Edit, Event, Hello, Name, Notice, Op, Reply, Request, Role, RuleKind, ScriptNotice,
@@ -46,7 +47,8 @@ pub enum Input {
     KernelLost(String),
     Shared(Result<(), String>),
     /// Comes just before the end of the cell that changed them.
-    FilesChanged(Vec<String>),
+    FilesChanged(CellChanges),
+    FilesDone(FilesOutcome),
     Output {
         number: u64,
         bytes: Bytes,
@@ -177,7 +179,8 @@ impl Core {
             Input::KernelStarted(started) => cells.kernel_started(started, context),
             Input::KernelLost(reason) => cells.lose_kernel(&reason, context),
             Input::Shared(outcome) => cells.shared(outcome, context),
-            Input::FilesChanged(lines) => cells.files_changed(lines),
+            Input::FilesChanged(changes) => cells.files_changed(changes, context.out),
+            Input::FilesDone(outcome) => cells.files_done(outcome, context),
             Input::Output { number, bytes } => cells.output(number, &bytes, context.out),
             Input::Requested { id, bytes, request: Ok(request) } => {
                 context.requests.receive(id, bytes, request, context.out)
@@ -315,7 +318,7 @@ impl Core {
                 cells.interrupt(Stop::Person, out);
                 self.cancel(|queued| queued.sender.peer == peer, Stop::Person, "Cancelled before it ran.");
             }
-            Op::Undo => cells.undo(out)?,
+            Op::Undo(request) => cells.undo(request, &mut Context { policy, requests, grants, replies, out })?,
             Op::Restart => {
                 cells.restart(&mut Context { policy, requests, grants, replies, out });
                 policy.forget_code();

@@ -1,5 +1,6 @@
 //! What the core wants done. Its parts only push these, so they run with no process, disk or socket.
 
+use super::cells::undoing::FilesJob;
 use crate::grants::GrantChange;
 use crate::kernel::{Setup, Task};
 use crate::protocol::{
@@ -52,6 +53,8 @@ pub enum Command {
     Share {
         access: Access,
         has_git_grant: bool,
+        /// Of the cell, for the record of its changes.
+        number: u64,
     },
     Run {
         number: u64,
@@ -82,6 +85,8 @@ pub enum Work {
     LoadJournal(ResumeSource),
     Grants(GrantChange),
     Explore(PeerId, Query),
+    /// An undo, a redo or a diff.
+    Files(FilesJob),
     Start(RequestId, Job),
     Abort(RequestId),
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::components::Components;
 use super::dialogs;
-use crate::protocol::Op;
+use crate::protocol::{Op, UndoAction, UndoRequest};
 use crate::session::replay;
 use crate::tui::commands::{self, Command, Scope, key_of};
 use crate::tui::component::{Component, Context, Effect, WindowPurpose};
@@ -97,7 +97,8 @@ pub fn perform(command: Command, components: &mut Components, context: &mut Cont
         Command::UndoCell if components.notebook.is_on_fresh_edit(context.model) => {
             components.notebook.perform(Command::Revert, context)
         }
-        Command::UndoCell => context.send(Op::Undo),
+        Command::UndoCell => components.notebook.undo(context),
+        Command::RedoCell => context.send(Op::Undo(UndoRequest { action: UndoAction::Redo, ..UndoRequest::default() })),
         Command::Pause if Access::pause_only_agent(context) => {}
         Command::Pause => components.switch_to(Tab::Access, context),
         Command::Sidebar => components.toggle_sidebar(context),

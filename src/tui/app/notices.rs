@@ -8,6 +8,8 @@ use crate::tui::commands::{Command, key_of};
 use crate::tui::component::{Context, Effect};
 use crate::tui::model::{ALL_VARIABLES, ONE_VARIABLE};
 use crate::tui::panes::{Questions, Tab};
+use crate::tui::styled;
+use crate::tui::windows::Pager;
 use crate::util::text;
 
 /// Whoever waits longer than this for a cell has probably turned to something else.
@@ -46,6 +48,11 @@ pub fn handle_notice(notice: Notice, components: &mut Components, context: &mut 
         Notice::Names { id: ALL_VARIABLES, names } => context.model.set_variables(names),
         Notice::Names { id: ONE_VARIABLE, mut names } => components.variables.open(names.pop(), context),
         Notice::Names { id, names } => components.notebook.offer_names(id, names, context),
+        Notice::Found(Query::Diff { number, .. }, Found::Diff(patch)) => {
+            let lines = styled::patch(&patch, context.theme);
+            context.open(Pager::styled(&format!("What cell {number} changed"), lines).copying(patch));
+        }
+        Notice::Found(Query::Diff { .. }, Found::Nothing(why)) => context.say(why),
         Notice::Found(query, found) => {
             match (&query, &found) {
                 (Query::Tools { server }, Found::Tools(tools)) => {

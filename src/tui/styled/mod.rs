@@ -107,6 +107,14 @@ pub fn difference(text: &str, theme: &Theme) -> Vec<Styled> {
     text.lines().flat_map(|line| ansi::lines([line].into_iter(), style_of(line))).collect()
 }
 
+/// A diff of files. A cell wrote it, so nothing in it may hide.
+pub fn patch(text: &str, theme: &Theme) -> Vec<Styled> {
+    let styles = [("+", theme.ok), ("-", theme.error), ("@", theme.accent), ("diff ", Style::new().bold())];
+    let style_of = |text: &str| styles.iter().find(|pair| text.starts_with(pair.0)).map_or(Style::new(), |pair| pair.1);
+    let shown = |text: &str| crate::util::invisible_chars::spelled_out(text).replace('\t', "    ");
+    text.lines().map(|text| line(shown(text), style_of(text))).collect()
+}
+
 /// An estimate, by a rough rule that holds for JSON and English.
 pub fn tokens(bytes: u64) -> String {
     match bytes.div_ceil(BYTES_PER_TOKEN) {

@@ -8,6 +8,7 @@ mod resuming;
 pub mod run;
 mod scripts;
 pub mod transcript;
+pub mod undoing;
 pub mod variables;
 pub mod workspace_access;
 
@@ -19,6 +20,7 @@ use kernel_state::KernelState;
 use queue::{Queue, QueuedCell};
 use run::{OutputMode, Run, Stop};
 use tokio::time::Instant;
+use undoing::Undo;
 use variables::Variables;
 use workspace_access::WorkspaceAccess;
 
@@ -28,8 +30,9 @@ use super::effects::{Command, Effects};
 use super::replies::{Replies, ReplyPart};
 use super::resume::Resume;
 use super::resume::comparison::RESUME_HINT;
+use crate::grants::CellChanges;
 use crate::kernel::{Exception, Setup};
-use crate::notebook::session_magics::restarts_after;
+use crate::notebook::session_magics::{has_code, restarts_after};
 use crate::protocol::{
     CellId, Event, Failure, FailureKind, Names, Notice, Question, Reply, Role, Shown, Status, SubmissionKind,
 };
@@ -80,8 +83,11 @@ pub struct Cells {
     variables: Variables,
     resume: Resume,
     workspace: WorkspaceAccess,
-    /// The waiting cell whose `%resume` or `%restart` has been carried out.
+    /// The waiting cell whose leading magic has been carried out.
     magic_done_for: Option<CellId>,
+    undo: Option<Undo>,
+    /// What a waiting cell's `%undo`, `%redo` or `%diff` gave.
+    magic_output: Option<(CellId, String)>,
     recorded_bytes: usize,
 }
 
@@ -99,6 +105,8 @@ impl Cells {
             resume: Resume::default(),
             workspace: WorkspaceAccess::default(),
             magic_done_for: None,
+            undo: None,
+            magic_output: None,
             recorded_bytes: 0,
         }
     }
@@ -170,14 +178,17 @@ impl Cells {
         }
     }
 
-    pub fn files_changed(&mut self, lines: Vec<String>) {
-        self.workspace.remark(lines);
+    pub fn files_changed(&mut self, changes: CellChanges, out: &mut Effects) {
+        if let Some(queued) = self.running_cell().filter(|_| !changes.files.listed.is_empty()) {
+            out.emit(Event::FilesChanged { cell: queued.cell, files: changes.files.clone() });
+        }
+        self.workspace.note_changes(changes);
     }
 
     /// Starts whatever can start.
     pub fn advance(&mut self, context: &mut Context) {
         self.workspace.grant(context.grants.files(), context.grants.has_git(), self.running().is_some(), context.out);
-        while self.running().is_none() && !self.resume.is_loading() {
+        while self.running().is_none() && !self.resume.is_loading() && self.undo.is_none() {
             if let Some(rebuild) = self.resume.rebuild() {
                 match rebuild.next(&mut self.queue) {
                     Some(step) => self.start_step(step, context),
@@ -219,9 +230,14 @@ impl Cells {
     fn start_cell(&mut self, context: &mut Context) {
         let Some((queued, number)) = self.queue.pop(context.out) else { return };
         let mode = if queued.sender.kind == SubmissionKind::Replay { Mode::Replayed } else { Mode::Live };
-        // Even a live replay leaves the workspace as it is.
-        self.workspace.begin_cell(if self.options.is_replay { Mode::Replayed } else { mode }, context.out);
-        context.out.command(Command::Run { number, task: scripts::task_for(&queued) });
+        let magic_output = self.magic_output.take_if(|(cell, _)| *cell == queued.cell).map(|(_, text)| text);
+        // A `%diff` alone must not become the last cell, whose variables `%undo` would take back.
+        let goes_to_python = magic_output.is_none() || has_code(&queued.source);
+        if goes_to_python {
+            // Even a live replay leaves the workspace as it is.
+            self.workspace.begin_cell(number, if self.options.is_replay { Mode::Replayed } else { mode }, context.out);
+            context.out.command(Command::Run { number, task: scripts::task_for(&queued) });
+        }
         self.kernel.record(context.out);
         self.kernel.mark_stale();
         self.magic_done_for = None;
@@ -236,6 +252,12 @@ impl Cells {
         context.requests.begin_cell(origin, queued.limits.max_calls);
         context.grants.begin_cell(origin, context.out);
         self.last = Some(LastRun { run, queued: Some(queued), since_ms: files::unix_milliseconds() });
+        if let Some(text) = magic_output {
+            self.output(number, format!("{}\n", text.trim_end_matches('\n')).as_bytes(), context.out);
+        }
+        if !goes_to_python {
+            self.finish(None, Names::default(), Vec::new(), context);
+        }
     }
 
     pub fn output(&mut self, number: u64, bytes: &[u8], out: &mut Effects) {
@@ -313,8 +335,11 @@ impl Cells {
         if let Some(queued) = queued {
             context.grants.explain_closed_files(&queued.source);
         }
-        for line in
-            self.workspace.take_remarks().into_iter().chain(context.grants.end_cell(failure.as_ref(), context.out))
+        for line in self
+            .workspace
+            .take_remarks(failed)
+            .into_iter()
+            .chain(context.grants.end_cell(failure.as_ref(), context.out))
         {
             match queued.as_ref().map(|queued| &queued.sender) {
                 Some(sender) if sender.role != Role::Agent => context.out.tell(sender.peer, Notice::Message(line)),
@@ -403,7 +428,7 @@ impl Cells {
     pub fn status(&self) -> Status {
         Status {
             cells: self.queue.numbered(),
-            busy: !self.queue.is_empty() || self.running().is_some(),
+            busy: !self.queue.is_empty() || self.undo.is_some() || self.running().is_some(),
             running_since_ms: self.running().map(|last| last.since_ms),
             waiting_for: self.resume.progress(),
             ..Status::default()

@@ -1,16 +1,13 @@
-//! What becomes of the variables when Python dies, is restarted or is taken back by an undo.
-
-use anyhow::{Result, ensure};
+//! What becomes of the variables when Python dies or is restarted.
 
 use super::Cells;
 use crate::kernel::{Death, Rollback};
-use crate::protocol::{Event, Names, Notice, Rewind};
+use crate::protocol::{Event, Names, Rewind};
 use crate::session::state::cells::run::Stop;
 use crate::session::state::cells::variables;
 use crate::session::state::context::Context;
 use crate::session::state::effects::{Command, Effects};
 
-const NOTHING_TO_UNDO: &str = "Nothing to undo: only the last cell can be.";
 const REBUILT: &str = "They are rebuilt in a fresh Python instead, by a resume that sends no call.";
 const NOT_REBUILT: &str =
     "A cell with %resume rebuilds them by running the earlier cells again, which repeats what they wrote to a mount.";
@@ -38,11 +35,11 @@ impl Cells {
     }
 
     /// A replay has no journal to rebuild from, so it goes on with the copy.
-    fn obstacle_in(&self, rollback: &Rollback) -> Option<String> {
+    pub(super) fn obstacle_in(&self, rollback: &Rollback) -> Option<String> {
         if self.options.is_replay { None } else { rollback.obstacle() }
     }
 
-    fn give_up_checkpoint(&mut self, reason: &str, context: &mut Context) {
+    pub(super) fn give_up_checkpoint(&mut self, reason: &str, context: &mut Context) {
         let explanation = format!("{reason} {}", if self.options.has_writable_mount { NOT_REBUILT } else { REBUILT });
         // Even a cell that was sent after the death is running in the copy that must go.
         if self.running().is_some() {
@@ -74,6 +71,7 @@ impl Cells {
         context.requests.abandon_all(context.out);
         self.kernel.stop(context.out);
         self.workspace.lose_sandbox();
+        self.undone(None, context);
         let has_a_cell_to_tell = self.running_cell().is_some();
         let was_resuming = self.resume.lose_sandbox();
         if self.running().is_some() {
@@ -116,31 +114,6 @@ impl Cells {
         self.resume.forget();
         if self.queue.numbered() > 0 {
             out.emit(Event::Rewound { to: 0, cause: Rewind::Restart });
-        }
-    }
-
-    pub fn undo(&mut self, out: &mut Effects) -> Result<()> {
-        ensure!(self.running().is_none(), "A cell is running. Interrupt it first.");
-        ensure!(self.kernel.is_up() && self.variables.can_undo() && !self.resume.is_pending(), NOTHING_TO_UNDO);
-        out.command(Command::Undo);
-        Ok(())
-    }
-
-    pub fn undone(&mut self, rollback: Option<Rollback>, context: &mut Context) {
-        let Some(rollback) = rollback else {
-            return context.out.tell_screens(Notice::Message(NOTHING_TO_UNDO.into()));
-        };
-        context.requests.abandon_all(context.out);
-        let number = self.variables.undo(rollback.restored, context.replies.announcements());
-        context
-            .out
-            .tell_screens(Notice::Message(format!("Undid cell {number}. Its calls and files stay as they are.")));
-        context.out.emit(Event::Rewound { to: rollback.restored, cause: Rewind::Undo });
-        if let Some(obstacle) = self.obstacle_in(&rollback) {
-            self.give_up_checkpoint(&format!("The variables cannot be taken back, because {obstacle}."), context);
-        } else if !rollback.lines().is_empty() {
-            let report = format!("Not all is as it was before cell {number}.{}", rollback.lines());
-            self.add_report(report, context);
         }
     }
 }

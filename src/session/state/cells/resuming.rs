@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::{Cells, LastRun};
-use crate::notebook::session_magics::{restarts_before, session_to_resume};
+use crate::notebook::session_magics::{restarts_before, session_to_resume, undo_request};
 use crate::protocol::{CellId, CellKind, Edit, Event, new_cell_id};
 use crate::session::state::calls::open::{Mode, Origin};
 use crate::session::state::cells::run::{OutputMode, Run};
@@ -24,11 +24,20 @@ impl Cells {
         is_fresh || self.resume.is_pending()
     }
 
-    /// True if the next cell starts with `%resume` or `%restart`, which has now been set going.
+    /// True if the next cell starts with one of the session's own magics, which has now been set going.
     pub(super) fn carry_out_leading_magic(&mut self, context: &mut Context) -> bool {
         let Some(queued) = self.queue.peek() else { return false };
         if self.magic_done_for.replace(queued.cell) == Some(queued.cell) {
             return false;
+        }
+        let cell = queued.cell;
+        if let Some(request) = undo_request(&queued.source) {
+            match request {
+                Ok(_) if self.options.is_replay || self.magic_output.as_ref().is_some_and(|it| it.0 == cell) => {}
+                Ok(request) => self.begin_undo(request, Some((cell, queued.sender.role)), context),
+                Err(usage) => self.drop_waiting(|queued| queued.cell == cell, &usage, context),
+            }
+            return true;
         }
         if restarts_before(&queued.source) {
             self.restart_python(context);
@@ -38,7 +47,7 @@ impl Cells {
         if self.options.is_replay {
             return false;
         }
-        let cell = Some(queued.cell);
+        let cell = Some(cell);
         match word {
             "" if self.variables.were_lost() => self.rebuild_in_fresh_python(cell, context),
             "" if self.resume.has_resumed() => {
@@ -94,7 +103,7 @@ impl Cells {
     }
 
     pub(super) fn start_step(&mut self, Step { cell, number, task, timeout }: Step, context: &mut Context) {
-        self.workspace.begin_cell(Mode::Resumed, context.out);
+        self.workspace.begin_cell(number, Mode::Resumed, context.out);
         context.out.command(Command::Run { number, task });
         let timeout = timeout.unwrap_or_default().max(self.options.timeout);
         let run = Run::start(cell, number, timeout, OutputMode::Silent, context.out);
@@ -124,10 +133,13 @@ impl Cells {
 
     /// Announces it, and keeps it in the notebook, where the screen can show all its lines.
     pub(super) fn add_report(&self, report: String, context: &mut Context) {
-        // No cell has the id 0, which puts this one at the end.
-        let note =
-            Edit::Inserted { cell: new_cell_id(), after: Some(0), kind: CellKind::Markdown, source: report.clone() };
-        context.out.emit(Event::Edited(note));
+        self.add_note(report.clone(), context);
         context.announce_with_scripts(report);
+    }
+
+    pub(super) fn add_note(&self, source: String, context: &mut Context) {
+        // No cell has the id 0, which puts this one at the end.
+        let note = Edit::Inserted { cell: new_cell_id(), after: Some(0), kind: CellKind::Markdown, source };
+        context.out.emit(Event::Edited(note));
     }
 }

@@ -46,8 +46,8 @@ impl Variables {
         &self.names
     }
 
-    pub fn can_undo(&self) -> bool {
-        self.undoable.is_some()
+    pub fn undoable_cell(&self) -> Option<u64> {
+        self.undoable.as_ref().map(|_| self.contained)
     }
 
     /// `names` is `None` for a run that only rebuilt them.
@@ -88,14 +88,9 @@ impl Variables {
         }
     }
 
-    /// Gives the number of the cell that was undone.
-    pub fn undo(&mut self, to: u64, announcements: &mut Announcements) -> u64 {
-        let number = std::mem::replace(&mut self.contained, to);
-        let changed = self.undoable.take().unwrap_or_default();
-        let names = if changed.is_empty() { String::new() } else { format!(" ({})", listed(&changed)) };
-        announcements
-            .announce(format!("The person undid cell {number}: the variables are as they were before it{names}."));
-        number
+    /// Gives the number of the cell that was undone, and the names that it had changed.
+    pub fn undo(&mut self, to: u64) -> (u64, Vec<String>) {
+        (std::mem::replace(&mut self.contained, to), self.undoable.take().unwrap_or_default())
     }
 
     /// Tells the agents of a cell that was not theirs.
@@ -171,7 +166,7 @@ mod tests {
     use crate::session::state::peers::{AgentId, Sender};
 
     #[test]
-    fn an_agent_hears_of_the_persons_edit_then_of_its_run_and_its_undoing() {
+    fn an_agent_hears_of_the_persons_edit_then_of_its_run() {
         let mut variables = Variables::default();
         let mut announcements = Announcements::default();
         let names = Names { changed: [("x".into(), 1)].into(), ..Names::default() };
@@ -186,9 +181,8 @@ mod tests {
             &mut announcements,
         );
         variables.contain(2, Some(&names));
-        variables.undo(1, &mut announcements);
-        let expected = "[The person edited cell 1 and ran it as cell 2: `x = 2`. It changed: x.]\n\
-            [The person undid cell 2: the variables are as they were before it (x).]\n";
+        assert_eq!(variables.undo(1), (2, vec!["x".into()]));
+        let expected = "[The person edited cell 1 and ran it as cell 2: `x = 2`. It changed: x.]\n";
         assert_eq!(announcements.take(AgentId::Peer(1)), expected);
     }
 

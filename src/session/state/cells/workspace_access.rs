@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
+use crate::grants::CellChanges;
 use crate::protocol::FileAccess;
 use crate::sandbox::Access;
 use crate::session::state::calls::open::Mode;
 use crate::session::state::effects::{Command, Effects};
+use crate::undo::Openers;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Timing {
@@ -25,6 +27,12 @@ pub struct WorkspaceAccess {
     mode: Option<Mode>,
     under_way: VecDeque<(Timing, Access)>,
     remarks: Vec<String>,
+    /// Of the last cell.
+    number: u64,
+    has_changed_files: bool,
+    openers: Openers,
+    /// Whether any sandbox of the session could write.
+    has_written: bool,
 }
 
 impl WorkspaceAccess {
@@ -38,7 +46,8 @@ impl WorkspaceAccess {
         }
     }
 
-    pub fn begin_cell(&mut self, mode: Mode, out: &mut Effects) {
+    pub fn begin_cell(&mut self, number: u64, mode: Mode, out: &mut Effects) {
+        self.number = number;
         self.mode = Some(mode);
         self.share(Timing::BeforeCell, out);
     }
@@ -52,9 +61,10 @@ impl WorkspaceAccess {
             (FileAccess::Read, Some(Mode::Live)) => Access::Read,
             (FileAccess::Write, Some(Mode::Live)) => Access::Write,
         };
+        self.has_written |= access == Access::Write;
         self.under_way.push_back((timing, access));
         self.has_had_git |= self.has_git_grant;
-        out.command(Command::Share { access, has_git_grant: self.has_git_grant });
+        out.command(Command::Share { access, has_git_grant: self.has_git_grant, number: self.number });
     }
 
     /// Gives the error back if the cell was not run because of it.
@@ -80,16 +90,31 @@ impl WorkspaceAccess {
         *self = Self {
             granted: self.granted,
             has_git_grant: self.has_git_grant,
-            remarks: self.take_remarks(),
+            remarks: std::mem::take(&mut self.remarks),
+            has_changed_files: self.has_changed_files,
+            has_written: self.has_written,
             ..Self::default()
         };
     }
 
-    pub fn remark(&mut self, lines: Vec<String>) {
-        self.remarks.extend(lines);
+    pub fn has_written(&self) -> bool {
+        self.has_written
     }
 
-    pub fn take_remarks(&mut self) -> Vec<String> {
+    pub fn openers(&self) -> &Openers {
+        &self.openers
+    }
+
+    pub fn note_changes(&mut self, CellChanges { files, lines, openers }: CellChanges) {
+        self.remarks.extend(lines);
+        self.has_changed_files = !files.listed.is_empty();
+        self.openers = openers;
+    }
+
+    pub fn take_remarks(&mut self, has_failed: bool) -> Vec<String> {
+        if std::mem::take(&mut self.has_changed_files) && has_failed {
+            self.remarks.push("Those changes are kept. %diff shows them, and %undo takes them back.".into());
+        }
         std::mem::take(&mut self.remarks)
     }
 }
@@ -109,16 +134,16 @@ mod tests {
     fn a_run_from_the_record_never_gets_to_write() {
         let mut workspace = WorkspaceAccess::default();
         let out = &mut Effects::default();
-        workspace.begin_cell(Mode::Resumed, out);
+        workspace.begin_cell(1, Mode::Resumed, out);
         workspace.grant(FileAccess::Write, false, true, out);
-        workspace.begin_cell(Mode::Replayed, out);
-        workspace.begin_cell(Mode::Live, out);
+        workspace.begin_cell(1, Mode::Replayed, out);
+        workspace.begin_cell(1, Mode::Live, out);
         assert_eq!(ordered(out), [Access::Throwaway, Access::Throwaway, Access::Write]);
         for _ in 0..3 {
             workspace.shared(Ok(()));
         }
         workspace.grant(FileAccess::None, false, false, out);
-        workspace.begin_cell(Mode::Resumed, out);
+        workspace.begin_cell(1, Mode::Resumed, out);
         assert_eq!(ordered(out), [Access::Throwaway]);
     }
 
@@ -128,7 +153,7 @@ mod tests {
         let out = &mut Effects::default();
         for (outcome, needs_new) in [(Err("no".into()), false), (Ok(()), true)] {
             workspace.grant(FileAccess::Write, false, false, out);
-            workspace.begin_cell(Mode::Live, out);
+            workspace.begin_cell(1, Mode::Live, out);
             assert_eq!(workspace.shared(outcome.clone()), outcome.err());
             workspace.grant(FileAccess::Read, false, false, out);
             assert_eq!(workspace.needs_new_sandbox(), needs_new);

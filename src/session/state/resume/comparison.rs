@@ -5,6 +5,7 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use crate::notebook::Cell;
+use crate::notebook::session_magics::undo_request;
 use crate::protocol::{Failure, FailureKind};
 use crate::util::text;
 
@@ -16,6 +17,10 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A unified diff, if the outputs are not the same.
 pub fn difference(before: &Cell, after: &Cell) -> Option<String> {
+    // Its output tells of files, which are not changed a second time.
+    if undo_request(&before.source).is_some() {
+        return None;
+    }
     let old = comparable(before);
     let new = comparable(after);
     (old != new).then(|| TextDiff::from_lines(&old, &new).unified_diff().header("recorded", "replayed").to_string())

@@ -37,6 +37,7 @@ pub fn applies(command: Command, cell: &Cell) -> bool {
         Command::Browse => data().is_some() || last_value(cell).is_some_and(|value| value.0.starts_with(['\'', '"'])),
         Command::Tabulate => data().is_some_and(|json| json.starts_with("[{")),
         Command::Calls => !cell.calls.is_empty(),
+        Command::Diff => !cell.files.listed.is_empty(),
         Command::ShowReply => [cell].into_iter().chain(&cell.earlier).any(|run| !run.replies.is_empty()),
         Command::ShowVersions => !cell.earlier.is_empty(),
         Command::Revert => cell.can_revert(),

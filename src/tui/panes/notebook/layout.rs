@@ -1,8 +1,8 @@
-//! One cell as rows: source, output, calls.
+//! One cell as rows: source, output, calls, files.
 
 use super::pictures::Pictures;
 use super::row::{Body, Edge, LayoutKey, Row, Target};
-use super::{calls, output};
+use super::{calls, files, output};
 use crate::notebook::Cell;
 use crate::protocol::CellKind;
 use crate::tui::commands::Command;
@@ -42,6 +42,7 @@ impl CellLayout {
         };
         self.rows.extend(output::rows(cell, &key, theme, pictures));
         self.rows.extend(calls::rows(cell, &key, theme));
+        self.rows.extend(files::rows(cell, &key, theme));
         if self.rows.last().is_none_or(|row| !matches!(row.edge, Edge::Bottom)) {
             self.rows.push(Row::edge(Edge::Gap));
         }

@@ -6,6 +6,7 @@ mod calls;
 mod completion;
 mod cursor;
 mod details;
+mod files;
 mod finder;
 mod layout;
 mod list;
@@ -106,6 +107,10 @@ impl Notebook {
         running.into_iter().chain(filter).chain(["not following".into()]).collect()
     }
 
+    pub fn undo(&self, context: &mut Context<'_>) {
+        files::undo(self.cursor.selected(), context);
+    }
+
     pub fn insert_call(&mut self, call: &str, signature: Option<String>) {
         self.cursor.insert_text(call);
         self.completion.set_signature(signature);
@@ -164,6 +169,7 @@ impl Notebook {
     fn act_on_selected(&mut self, command: Command, context: &mut Context<'_>) {
         let Some(cell) = self.cursor.selected() else { return context.say("Select a cell first: Esc, then Up.") };
         match command {
+            Command::Diff => files::ask_for_diff(cell, None, context),
             Command::Fold => self.list.toggle(cell, Fold::Hidden),
             Command::Unfold => self.list.toggle(cell, Fold::Full),
             Command::ReplayCell | Command::ReplayCellLive => {
@@ -275,6 +281,7 @@ impl Component for Notebook {
                 self.perform(Command::Edit, context)
             }
             Some((cell, Target::Call(call))) => details::open_call(cell, call, context),
+            Some((cell, Target::File(place))) => files::ask_for_diff(cell, Some(place), context),
             Some((cell, target)) => {
                 self.cursor.select(Some(cell), context);
                 self.list.pin();

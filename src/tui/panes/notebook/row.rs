@@ -44,6 +44,8 @@ pub enum Target {
     Source,
     Command(Command),
     Call(u64),
+    /// Its place among the cell's files.
+    File(usize),
 }
 
 impl Row {

@@ -1,0 +1,24 @@
+//! Keeps what cells are about to change in the workspace, and puts it back.
+//! A `Recorder` writes a record of each cell's changes. Undoing them is a change like any other, with a record of its
+//! own, so redo is the undo of that record. Everything here blocks.
+
+mod content;
+mod databases;
+mod differences;
+mod history;
+mod patch;
+mod plan;
+mod record;
+mod recorder;
+mod restore;
+mod store;
+mod summary;
+mod tree;
+
+pub use history::{Choice, Direction, History};
+pub use patch::{BinaryFiles, PatchOptions};
+pub use record::CellName;
+pub use recorder::{Change, Recorder, Saved};
+pub use restore::{Openers, RestoreOptions};
+pub use store::Store;
+pub use summary::{listed, name};

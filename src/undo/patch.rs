@@ -1,0 +1,209 @@
+//! Writes records as a unified diff in git's dialect, which `git apply` accepts.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use flate2::write::ZlibEncoder;
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use similar::DiffTag;
+
+use super::differences::{self, Difference, Lines, Version};
+use super::record::Record;
+use super::tree::Tree;
+
+const MAX_COMPARED: u64 = 16 << 20;
+const TIME_FOR_A_FILE: Duration = Duration::from_secs(2);
+const CONTEXT_LINES: usize = 3;
+const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
+const BYTES_IN_A_LINE: usize = 52;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BinaryFiles {
+    /// For a reader.
+    Named,
+    /// For `git apply`.
+    Encoded,
+}
+
+#[derive(Clone, Debug)]
+pub struct PatchOptions {
+    pub binary_files: BinaryFiles,
+    /// Only the path that reads like this.
+    pub only: Option<String>,
+}
+
+struct Patch<'a> {
+    text: Vec<u8>,
+    tree: &'a Tree,
+    /// Git takes a patch's paths from the top of its repository.
+    prefix: PathBuf,
+    binary_files: BinaryFiles,
+}
+
+pub fn write(records: &[&Record], is_reversed: bool, tree: &Tree, workspace: &Path, options: &PatchOptions) -> Vec<u8> {
+    let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
+    let prefix = workspace.strip_prefix(top).map(Path::to_owned).unwrap_or_default();
+    let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files };
+    let differences = differences::of(records, is_reversed);
+    let removed = differences.iter().filter(|(_, difference)| difference.new.is_absent());
+    let mut removed: HashMap<_, _> = removed.filter_map(|(path, it)| Some((it.old.identity()?, *path))).collect();
+    let added = differences.iter().filter(|(_, difference)| difference.old.is_absent());
+    let moved_from: HashMap<_, _> =
+        added.filter_map(|(path, it)| Some((*path, removed.remove(&it.new.identity()?)?))).collect();
+    let moved_to: HashMap<_, _> = moved_from.iter().map(|(new, old)| (*old, *new)).collect();
+    let is_wanted = |path: &Path| options.only.as_ref().is_none_or(|only| path.to_string_lossy() == *only);
+    for (&path, Difference { old, new }) in &differences {
+        if let Some(&from) = moved_from.get(path) {
+            if is_wanted(path) || is_wanted(from) {
+                patch.rename(from, path, differences[from].old, *new);
+            }
+        } else if moved_to.contains_key(path) || !is_wanted(path) {
+            continue;
+        } else if old.git_mode().is_some() && new.git_mode().is_some() && old.is_symlink() != new.is_symlink() {
+            patch.change(path, Some(*old), None);
+            patch.change(path, None, Some(*new));
+        } else {
+            let file = |version: &Version<'_>| version.git_mode().is_some();
+            patch.change(path, Some(*old).filter(file), Some(*new).filter(file));
+        }
+    }
+    patch.text
+}
+
+impl Patch<'_> {
+    fn line(&mut self, line: impl AsRef<[u8]>) {
+        self.text.extend(line.as_ref());
+        self.text.push(b'\n');
+    }
+
+    /// Quoted as in C, if it holds anything but plain text.
+    fn name(&self, side: &str, path: &Path) -> String {
+        let path = Path::new(side).join(&self.prefix).join(path);
+        let is_special = |character: char| character.is_control() || character == '"' || character == '\\';
+        if let Some(plain) = path.to_str().filter(|text| !text.contains(is_special)) {
+            return plain.to_owned();
+        }
+        let escape = |&byte: &u8| {
+            let is_plain = byte.is_ascii() && !is_special(byte.into());
+            if is_plain { char::from(byte).to_string() } else { format!("\\{byte:03o}") }
+        };
+        format!("\"{}\"", path.as_os_str().as_bytes().iter().map(escape).collect::<String>())
+    }
+
+    fn heading(&mut self, old_path: &Path, new_path: &Path, old_mode: Option<u32>, new_mode: Option<u32>) {
+        self.line(format!("diff --git {} {}", self.name("a", old_path), self.name("b", new_path)));
+        match (old_mode, new_mode) {
+            (None, Some(mode)) => self.line(format!("new file mode {mode:o}")),
+            (Some(mode), None) => self.line(format!("deleted file mode {mode:o}")),
+            (Some(old), Some(new)) if old != new => self.line(format!("old mode {old:o}\nnew mode {new:o}")),
+            _ => {}
+        }
+    }
+
+    fn rename(&mut self, from: &Path, to: &Path, old: Version<'_>, new: Version<'_>) {
+        self.heading(from, to, old.git_mode(), new.git_mode());
+        self.line("similarity index 100%");
+        self.line(format!("rename from {}\nrename to {}", self.name("", from), self.name("", to)));
+    }
+
+    fn change(&mut self, path: &Path, old: Option<Version<'_>>, new: Option<Version<'_>>) {
+        let [old_mode, new_mode] = [old, new].map(|version| version?.git_mode());
+        let is_same_file =
+            old.zip(new).is_some_and(|(old, new)| old.identity().is_some() && old.identity() == new.identity());
+        let content = |version: Option<Version<'_>>| match version {
+            Some(version) if !is_same_file => version.content(self.tree, MAX_COMPARED),
+            _ => Some(Vec::new()),
+        };
+        let Some((old_content, new_content)) = content(old).zip(content(new)) else {
+            // Git skips a line such as this.
+            let name = self.name("", path);
+            return self.line(format!("# Not shown, because it is too large or has changed since: {name}"));
+        };
+        if old_content == new_content {
+            if old_mode != new_mode {
+                self.heading(path, path, old_mode, new_mode);
+            }
+            return;
+        }
+        self.heading(path, path, old_mode, new_mode);
+        let old_name = if old.is_some() { self.name("a", path) } else { "/dev/null".into() };
+        let new_name = if new.is_some() { self.name("b", path) } else { "/dev/null".into() };
+        match Lines::compare(&old_content, &new_content, Instant::now() + TIME_FOR_A_FILE) {
+            Some(lines) => {
+                // A tab shows where a name with spaces ends.
+                let ended = |name: String| if name.contains(' ') { name + "\t" } else { name };
+                self.line(format!("--- {}\n+++ {}", ended(old_name), ended(new_name)));
+                self.hunks(lines);
+            }
+            None if self.binary_files == BinaryFiles::Named => {
+                self.line(format!("Binary files {old_name} and {new_name} differ"));
+            }
+            None => {
+                let old_id = object_id(old.map(|_| &old_content[..]));
+                let new_id = object_id(new.map(|_| &new_content[..]));
+                self.line(format!("index {old_id}..{new_id}\nGIT binary patch"));
+                self.literal(&new_content);
+                self.literal(&old_content);
+            }
+        }
+    }
+
+    fn hunks(&mut self, Lines { old, new, operations }: Lines<'_>) {
+        // Counted here, since an operation does not always know its place on the side that it does not touch.
+        let mut shift = 0;
+        for group in similar::group_diff_ops(operations, CONTEXT_LINES) {
+            let old_count: usize = group.iter().map(|operation| operation.old_range().len()).sum();
+            let new_count: usize = group.iter().map(|operation| operation.new_range().len()).sum();
+            let old_start =
+                group.iter().map(|it| it.old_range()).find(|range| !range.is_empty()).map_or(0, |it| it.start);
+            let new_start = old_start.saturating_add_signed(shift);
+            shift += new_count as isize - old_count as isize;
+            let span = |start: usize, count: usize| format!("{},{count}", start + usize::from(count > 0));
+            self.line(format!("@@ -{} +{} @@", span(old_start, old_count), span(new_start, new_count)));
+            for operation in group {
+                if operation.tag() == DiffTag::Equal {
+                    self.marked(b' ', &old[operation.old_range()]);
+                } else {
+                    self.marked(b'-', &old[operation.old_range()]);
+                    self.marked(b'+', &new[operation.new_range()]);
+                }
+            }
+        }
+    }
+
+    fn marked(&mut self, mark: u8, lines: &[&[u8]]) {
+        for line in lines {
+            self.text.push(mark);
+            self.text.extend(*line);
+            if !line.ends_with(b"\n") {
+                self.line("\n\\ No newline at end of file");
+            }
+        }
+    }
+
+    /// Compressed, and in lines of base 85 that each begin with a letter for their length.
+    fn literal(&mut self, content: &[u8]) {
+        self.line(format!("literal {}", content.len()));
+        let mut encoder = ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+        let compressed = encoder.write_all(content).and_then(|()| encoder.finish()).unwrap_or_default();
+        for part in compressed.chunks(BYTES_IN_A_LINE) {
+            let mut line = Vec::from_iter(BASE85[10..].get(part.len() - 1).copied());
+            for group in part.chunks(4) {
+                let mut bytes = [0; 4];
+                bytes[..group.len()].copy_from_slice(group);
+                let value = u32::from_be_bytes(bytes);
+                line.extend((0..5).rev().map(|place| BASE85[(value / 85_u32.pow(place) % 85) as usize]));
+            }
+            self.line(line);
+        }
+        self.line("");
+    }
+}
+
+fn object_id(content: Option<&[u8]>) -> String {
+    let Some(content) = content else { return "0".repeat(40) };
+    hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &[format!("blob {}\0", content.len()).as_bytes(), content].concat()))
+}
