@@ -74,7 +74,7 @@ impl Cells {
                     context.out.emit(Event::FilesRestored { number, is_undone: is_undo });
                 }
                 if !undo.is_by_agent {
-                    context.replies.announcements().announce(format!("By the person's wish: {text}"));
+                    context.replies.announcements().announce(format!("The person asked for this. {text}"));
                 }
                 undo.lines.push(text);
                 undo.is_complete = is_complete;
