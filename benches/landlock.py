@@ -4,7 +4,7 @@ from functools import partial
 
 from rig import Target, first_reply, in_turns, place
 
-# For both, since the landlock sandbox cannot reach a Python in root's home folder.
+# For both. The landlock sandbox would copy a Python that is in root's home folder.
 SYSTEM_PYTHON = {"SANDBOOK_PYTHON": "/usr/bin/python3"}
 
 

@@ -18,10 +18,10 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
-from .caller import CONTINUE, PROC, Caller, Declined, path_to
+from .caller import PROC, Caller, Declined, path_to, receive_notice
 from .git import GitOperations
 from .host import INPUT, Host
-from .linux import NEW_MOUNTS, NEW_NETWORK, OWN_ROOT, call, keep_only_capability, libc, locate
+from .linux import NEW_MOUNTS, NEW_NETWORK, OWN_ROOT, call, keep_only_capabilities, locate, use_files_as
 from .mounts import Sandbox
 from .open_files import OpenFiles
 from .operations import FILE_MODES, Operations
@@ -38,21 +38,20 @@ MAX_FILTERS = 64
 
 
 class Broker:
-    def __init__(self, host: Host, sandbox: Sandbox, tree: Tree, setup: dict[str, Any]) -> None:
-        """Returns once it listens at its address, which has no file and is known in the sandbox's network alone."""
+    def __init__(self, host: Host, tree: Tree, setup: dict[str, Any]) -> None:
+        """Returns once it listens."""
         self.host = host
-        self.sandbox = sandbox
+        self.setup = setup
         self.tree = tree
         # Under the git grant.
         self.repository: Repository | None = None
         self.syscalls = by_number()
-        self.filter = filter_message()
         self.open_files = OpenFiles(tree, setup["pid"])
         self.poller = select.poll()
         # By descriptor, what to do when it can be read.
         self.handlers: dict[int, Callable[[], object]] = {}
         self.is_listening = threading.Event()
-        threading.Thread(target=self.listen, args=(setup["broker"],), daemon=True).start()
+        threading.Thread(target=self.listen, daemon=True).start()
         self.is_listening.wait()
 
     def set_rules(self, rules: Rules) -> None:
@@ -67,12 +66,9 @@ class Broker:
             if stat.S_ISREG(status.st_mode) and status.st_ino in self.tree.given_inodes:
                 os.chmod(path_to(file), status.st_mode & FILE_MODES, dir_fd=PROC)
 
-    def listen(self, address: str) -> None:
+    def listen(self) -> None:
         try:
-            self.act_as_sandbox()
-            server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-            server.bind("\0" + address)
-            server.listen()
+            self.connect()
             # `open_files.py` needs it.
             os.stat(b"thread-self/children", dir_fd=PROC)
         except OSError as error:
@@ -80,21 +76,15 @@ class Broker:
             os._exit(1)
         self.is_listening.set()
         self.watch(INPUT, self.host.take_line)
-        self.watch(server.fileno(), lambda: self.greet(server.accept()[0]))
         try:
             self.serve()
         except Exception as error:
             os.write(2, f"its broker failed ({error!r})\n".encode())
             os._exit(1)
 
-    def act_as_sandbox(self) -> None:
-        """Only this thread does."""
-        call("unshare", OWN_ROOT)
-        call("setns", self.sandbox.network, NEW_NETWORK)
-        call("setns", self.sandbox.mounts, NEW_MOUNTS)
-        libc.setfsgid(self.sandbox.group)
-        libc.setfsuid(self.sandbox.user)
-        keep_only_capability(PTRACE_CAPABILITY)
+    def connect(self) -> None:
+        """On the broker's own thread. It takes the right identity, and watches where the calls will arrive."""
+        raise NotImplementedError
 
     def watch(self, descriptor: int, handler: Callable[[], object]) -> None:
         self.handlers[descriptor] = handler
@@ -124,6 +114,48 @@ class Broker:
                     self.forget(descriptor)
                     os.close(descriptor)
 
+    def answer(self, caller: Caller) -> None:
+        try:
+            syscall = self.syscalls[caller.number]
+            arguments = [caller.arguments[it.place] if isinstance(it, Argument) else it for it in syscall.arguments]
+            result = self.carry_out(caller, syscall.operation, arguments)
+        except OSError as error:
+            caller.answer(error=error.errno or errno.EIO)
+        except (Declined, LookupError, OverflowError, RecursionError):
+            caller.decline()
+        else:
+            caller.answer(result or 0)
+
+    def carry_out(self, caller: Caller, operation: str, arguments: list[int]) -> Any:
+        kind = Writes if hasattr(Writes, operation) else Operations
+        try:
+            return getattr(kind(self.host, self.open_files, caller), operation)(*arguments)
+        except Declined:
+            repository = self.repository
+            if not repository or not hasattr(GitOperations, operation):
+                raise
+            return getattr(GitOperations(repository, caller), operation)(*arguments)
+
+
+class NamespaceBroker(Broker):
+    """It listens at an address that has no file, and is known in the sandbox's network alone."""
+
+    def __init__(self, host: Host, tree: Tree, setup: dict[str, Any], sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self.filter = filter_message()
+        super().__init__(host, tree, setup)
+
+    def connect(self) -> None:
+        call("unshare", OWN_ROOT)
+        call("setns", self.sandbox.network, NEW_NETWORK)
+        call("setns", self.sandbox.mounts, NEW_MOUNTS)
+        use_files_as(self.sandbox.user, self.sandbox.group)
+        keep_only_capabilities(PTRACE_CAPABILITY)
+        server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        server.bind("\0" + self.setup["broker"])
+        server.listen()
+        self.watch(server.fileno(), lambda: self.greet(server.accept()[0]))
+
     def greet(self, connection: socket.socket) -> None:
         if len(self.handlers) < MAX_FILTERS:
             connection.send(self.filter)
@@ -143,26 +175,4 @@ class Broker:
             self.watch(listener, partial(self.answer_next, listener))
 
     def answer_next(self, listener: int) -> None:
-        self.answer(Caller(listener))
-
-    def answer(self, caller: Caller) -> None:
-        try:
-            syscall = self.syscalls[caller.number]
-            arguments = [caller.arguments[it.place] if isinstance(it, Argument) else it for it in syscall.arguments]
-            result = self.carry_out(caller, syscall.operation, arguments)
-        except OSError as error:
-            caller.answer(error=error.errno or errno.EIO)
-        except (Declined, LookupError, OverflowError, RecursionError):
-            caller.answer(flags=CONTINUE)
-        else:
-            caller.answer(result or 0)
-
-    def carry_out(self, caller: Caller, operation: str, arguments: list[int]) -> Any:
-        kind = Writes if hasattr(Writes, operation) else Operations
-        try:
-            return getattr(kind(self.host, self.open_files, caller), operation)(*arguments)
-        except Declined:
-            repository = self.repository
-            if not repository or not hasattr(GitOperations, operation):
-                raise
-            return getattr(GitOperations(repository, caller), operation)(*arguments)
+        self.answer(Caller(listener, receive_notice(listener)))

@@ -7,6 +7,7 @@ import fcntl
 import os
 import struct
 
+from .linux import use_files_as
 from .syscalls import CWD, WATCHED
 
 RECEIVE, SEND, IS_VALID, ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
@@ -19,14 +20,34 @@ PROC = os.open("/proc", os.O_PATH)
 
 class Declined(Exception):
     """The broker leaves the call to the kernel. That is safe whatever the caller does to its arguments meanwhile,
-    since the sandbox's own mount of the folder is read-only."""
+    since the sandbox itself cannot write to the folder."""
+
+
+class SandboxUser:
+    """A context for looking at the sandbox's processes in `PROC`, where the broker is another user than they are."""
+
+    ids: tuple[int, int] | None = None
+
+    def __enter__(self) -> None:
+        self.own_ids = self.ids and use_files_as(*self.ids)
+
+    def __exit__(self, *_: object) -> None:
+        if self.own_ids:
+            use_files_as(*self.own_ids)
+
+
+SANDBOX_USER = SandboxUser()
+
+
+def receive_notice(listener: int) -> bytes:
+    """Fails if a signal has ended the caller's wait."""
+    notice = bytearray(NOTICE.size)
+    fcntl.ioctl(listener, RECEIVE, notice)
+    return bytes(notice)
 
 
 class Caller:
-    def __init__(self, listener: int) -> None:
-        """Fails if a signal has ended the caller's wait."""
-        notice = bytearray(NOTICE.size)
-        fcntl.ioctl(listener, RECEIVE, notice)
+    def __init__(self, listener: int, notice: bytes) -> None:
         self.listener = listener
         self.id, self.thread, _, self.number, _, _, *self.arguments = NOTICE.unpack(notice)
         self.held: list[int] = []
@@ -41,9 +62,15 @@ class Caller:
             os.close(self.held.pop())
         fcntl.ioctl(self.listener, SEND, bytearray(struct.pack("QqiI", self.id, value, -error, flags)))
 
+    def decline(self) -> None:
+        self.answer(flags=CONTINUE)
+
+    def memory(self) -> int:
+        return self.in_proc(b"mem", os.O_RDONLY)
+
     def read(self, address: int, size: int) -> bytes:
         """As far as there is memory."""
-        data = os.pread(self.in_proc(b"mem", os.O_RDONLY), size, address)
+        data = os.pread(self.memory(), size, address)
         # Else the thread has ended, and its number may be a stranger's.
         fcntl.ioctl(self.listener, IS_VALID, struct.pack("Q", self.id))
         return data
@@ -67,7 +94,8 @@ class Caller:
         """From the top, since the kernel gives the caller's other threads the lowest."""
         for number in reversed(WATCHED):
             try:
-                os.lstat(b"%d/fd/%d" % (self.thread, number), dir_fd=PROC)
+                with SANDBOX_USER:
+                    os.lstat(b"%d/fd/%d" % (self.thread, number), dir_fd=PROC)
             except FileNotFoundError:
                 return number
         return None
@@ -80,7 +108,8 @@ class Caller:
         return given
 
     def in_proc(self, name: bytes, flags: int) -> int:
-        return self.hold(os.open(b"%d/%s" % (self.thread, name), flags, dir_fd=PROC))
+        with SANDBOX_USER:
+            return self.hold(os.open(b"%d/%s" % (self.thread, name), flags, dir_fd=PROC))
 
 
 def as_int(argument: int) -> int:

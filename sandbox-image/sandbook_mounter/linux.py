@@ -46,6 +46,12 @@ def locate(path: bytes, root: int = -100) -> int:
     return call("syscall", OPENAT2, root, path or b".", how, len(how))
 
 
-def keep_only_capability(number: int) -> None:
+def keep_only_capabilities(*numbers: int) -> None:
     """For this thread, and those that it starts."""
-    call("capset", struct.pack("Ii", CAPABILITY_VERSION, 0), struct.pack("6I", 1 << number, 1 << number, 0, 0, 0, 0))
+    kept = sum(1 << number for number in numbers)
+    call("capset", struct.pack("Ii", CAPABILITY_VERSION, 0), struct.pack("6I", kept, kept, 0, 0, 0, 0))
+
+
+def use_files_as(user: int, group: int) -> tuple[int, int]:
+    """For this thread. Returns whom it used them as before."""
+    return libc.setfsuid(user), libc.setfsgid(group)

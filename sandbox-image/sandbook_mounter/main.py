@@ -13,23 +13,35 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-from .broker import Broker
+from .broker import Broker, NamespaceBroker
 from .host import Host
+from .launcher import HostTree, Launcher
 from .mounts import Mounts, Sandbox
 from .paths import Tree
 from .repository import Repository
 from .rules import GitRules, Rules
 
 
-def repository_for(request: dict[str, Any], earlier: Repository | None, mounts: Mounts) -> Repository | None:
+def repository_for(request: dict[str, Any], earlier: Repository | None, mounts: Mounts | Launcher) -> Repository | None:
     if "folder" not in request:
         return None
     rules = GitRules(bytes.fromhex(request["folder"]), request["patterns"])
     repository = earlier
     if not repository or repository.tree.rules.folder != rules.folder:
-        repository = Repository(Tree(mounts.writable_root(rules.folder), rules))
+        repository = Repository(tree_for(mounts, rules))
     repository.set_up(rules, request)
     return repository
+
+
+def tree_for(mounts: Mounts | Launcher, rules: Rules) -> Tree:
+    return HostTree(mounts, rules) if isinstance(mounts, Launcher) else Tree(mounts.writable_root(rules.folder), rules)
+
+
+def start_broker(host: Host, mounts: Mounts | Launcher, rules: Rules) -> Broker:
+    tree = tree_for(mounts, rules)
+    if isinstance(mounts, Launcher):
+        return mounts.start_broker(host, tree)
+    return NamespaceBroker(host, tree, mounts.setup, mounts.sandbox)
 
 
 def main() -> None:
@@ -41,8 +53,9 @@ def main() -> None:
         os.setgroups([])
     host = Host()
     setup = json.loads(host.read_line())
-    sandbox = Sandbox(setup["pid"])
-    mounts = Mounts(sandbox, setup)
+    # Under landlock it is the descriptor that leads to the sandbox's launcher.
+    launcher = sys._xoptions.get("launcher")
+    mounts = Launcher(int(launcher), setup) if launcher else Mounts(Sandbox(setup["pid"]), setup)
     broker = None
     while True:
         request = json.loads(host.requests.get() if broker else host.read_line())
@@ -63,8 +76,7 @@ def main() -> None:
         elif broker:
             broker.set_rules(Rules(mounts.folder, request))
         else:
-            tree = Tree(mounts.writable_root(mounts.folder), Rules(mounts.folder, request))
-            broker = Broker(host, sandbox, tree, setup)
+            broker = start_broker(host, mounts, Rules(mounts.folder, request))
         host.write_line(" ".join(["done", *opened]).encode())
 
 

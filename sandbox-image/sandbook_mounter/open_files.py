@@ -6,7 +6,7 @@ import os
 import stat
 from contextlib import ExitStack, suppress
 
-from .caller import PROC
+from .caller import PROC, SANDBOX_USER
 from .host import END
 from .linux import locate
 from .paths import Tree
@@ -31,7 +31,8 @@ class OpenFiles:
         processes: list[int] = []
         # Twice, because a descriptor may move to a number that has been looked at.
         for _ in range(2 if self.given else 0):
-            processes = self.scan_processes(found)
+            with SANDBOX_USER:
+                processes = self.scan_processes(found)
         self.given = {inode for _, inode, _ in found}
         self.may_be_mapped = self.may_be_mapped and bool(found)
         files: dict[bytes, int | None] = {}

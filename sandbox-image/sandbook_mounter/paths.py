@@ -75,7 +75,7 @@ class Tree:
                     break
                 if above:
                     seen_folder = caller.hold(os.open(above, os.O_PATH | os.O_DIRECTORY, dir_fd=seen_folder))
-                seen = _status(name, seen_folder)
+                seen = status_of(name, seen_folder)
                 if not (follows and seen and stat.S_ISLNK(seen.st_mode)):
                     return self.writable_entry(caller, seen_folder, name, seen, path.endswith(b"/"))
                 path = os.readlink(name, dir_fd=seen_folder)
@@ -102,7 +102,7 @@ class Tree:
         self, caller: Caller, seen_folder: int, name: bytes, seen: os.stat_result | None, ends_in_slash: bool
     ) -> Entry:
         folder, above = self.writable(caller, seen_folder)
-        status = _status(name, folder.descriptor)
+        status = status_of(name, folder.descriptor)
         is_masked = seen and status and not os.path.samestat(seen, status)
         if is_masked or bool(seen) != bool(status):
             raise Declined
@@ -121,7 +121,7 @@ def _beginning(caller: Caller, start: int, path: bytes) -> tuple[int, bytes]:
     return PROC if path.startswith(b"/") else caller.file(start), path
 
 
-def _status(name: bytes, folder: int) -> os.stat_result | None:
+def status_of(name: bytes, folder: int) -> os.stat_result | None:
     try:
         return os.lstat(name, dir_fd=folder)
     except FileNotFoundError:

@@ -10,7 +10,7 @@ import os
 import stat
 from typing import NamedTuple, NoReturn
 
-from .caller import PROC, Caller, Declined, as_int, path_to
+from .caller import PROC, SANDBOX_USER, Caller, Declined, as_int, path_to
 from .host import END, Host
 from .open_files import OpenFiles, position_and_flags
 from .syscalls import F_SETFL, WATCHED
@@ -99,14 +99,16 @@ class Writes:
         """Declines unless it writes to a file of the shared folder, and the host needs to hear of that."""
         link = b"%d/fd/%d" % (self.caller.thread, as_int(descriptor))
         try:
-            status = os.stat(link, dir_fd=PROC)
-            inode = status.st_ino
-            if inode in self.open_files.kept_whole or inode not in self.open_files.tree.given_inodes:
-                raise Declined
-            position, flags = position_and_flags(self.caller.thread, as_int(descriptor))
+            with SANDBOX_USER:
+                status = os.stat(link, dir_fd=PROC)
+                inode = status.st_ino
+                if inode in self.open_files.kept_whole or inode not in self.open_files.tree.given_inodes:
+                    raise Declined
+                position, flags = position_and_flags(self.caller.thread, as_int(descriptor))
+                seen = os.readlink(link, dir_fd=PROC)
             if not stat.S_ISREG(status.st_mode) or flags & os.O_ACCMODE == os.O_RDONLY:
                 raise Declined
-            path = self.open_files.path_of(os.readlink(link, dir_fd=PROC), inode)
+            path = self.open_files.path_of(seen, inode)
         except OSError:
             raise Declined from None
         if not path:

@@ -47,6 +47,7 @@ const MODULES: &[[&str; 2]] = &[
     ["repository", source!("repository")],
     ["git", source!("git")],
     ["broker", source!("broker")],
+    ["launcher", source!("launcher")],
     ["main", source!("main")],
 ];
 const TIMEOUT: Duration = Duration::from_secs(60);

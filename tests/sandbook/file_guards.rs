@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::support::*;
 
-on_each_sandbox_with_namespaces!(
+on_each_sandbox!(
     credentials_are_blanked_and_git_sees_no_change,
     what_git_and_the_clients_run_is_guarded_wherever_it_is,
     the_person_works_freely_and_no_process_plants_anything,
@@ -57,7 +57,7 @@ fn credentials_are_blanked_and_git_sees_no_change(world: &World) {
     on_host(world, "echo PORT=1 >> .env; git commit -qam second; git update-index --index-version 4; touch .npmrc");
     shell(&mut agent, "cat .git/config .env .env.local").has("PORT=1").has("extraHeader").lacks(TOKEN);
     // The engines' test image has no git.
-    if world.sandbox == Sandbox::Native {
+    if matches!(world.sandbox, Sandbox::Native | Sandbox::Landlock) {
         shell(&mut agent, "echo two >> a.txt");
         let status = "git status --porcelain; git diff --numstat HEAD; git log --format=%s; git fsck";
         assert_eq!(shell(&mut agent, status), " M a.txt\n?? .env.local\n1\t0\ta.txt\nsecond\nfirst");
@@ -141,7 +141,7 @@ fn the_person_works_freely_and_no_process_plants_anything(world: &World) {
     assert_eq!(on_host(world, "test -u race.py; echo .[a-z]*; git ls-files"), ".git .vscode\n.vscode/settings.json\n");
 }
 
-const CHORES: &str = r#"
+pub const CHORES: &str = r#"
 import errno, os, shutil, sqlite3, subprocess, tarfile, tempfile
 def error(call, *arguments):
     try:
@@ -228,9 +228,7 @@ fn a_folder_that_is_the_whole_of_hooks_path_stays_usable() {
 #[test]
 fn secrets_in_an_editable_package_cannot_be_opened() {
     for world in [Sandbox::Native, Sandbox::Landlock].into_iter().filter_map(World::on) {
-        let python = if world.sandbox == Sandbox::Native { PYTHON.as_str() } else { "/usr/bin/python3" };
-        std::fs::set_permissions(world.path(""), PermissionsExt::from_mode(0o755)).unwrap();
-        world.program(python).args(["-m", "venv", "--without-pip", "../env"]).exits(0);
+        world.program(&*PYTHON).args(["-m", "venv", "--without-pip", "../env"]).exits(0);
         let ask = "import sysconfig; print(sysconfig.get_path('purelib'), end='')";
         let site = world.program(world.path("env/bin/python")).args(["-c", ask]).exits(0);
         world.write(&format!("{site}/shop.pth"), world.path("work/src").to_str().unwrap());

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use crate::isolation::as_plain_user;
 use crate::support::*;
 
-on_each_sandbox_with_namespaces!(
+on_each_sandbox!(
     the_workspace_is_live_at_its_own_path,
     the_workspaces_path_stays_text,
     written_files_are_the_users_and_are_named,

@@ -2,6 +2,7 @@
 
 mod host;
 mod landlock;
+mod landlock_files;
 mod limits;
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};

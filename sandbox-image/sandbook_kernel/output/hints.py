@@ -63,9 +63,9 @@ def hint(error: BaseException) -> str | None:
 
 def _without_namespaces(error: OSError) -> str | None:
     if error.errno == errno.EFBIG:
-        return "A file can take a quarter of --memory, and all files together five eighths. Remove some."
-    if error.errno == errno.EACCES:
-        return "Only the working directory and tempfile.gettempdir() are writable. /tmp and /proc are closed."
+        return "The sandbox's own files can take five eighths of --memory, and one a quarter. Remove some."
+    if error.errno == errno.EACCES and (writable := workspace.what_is_writable(error)):
+        return f"The host's other files, and /proc, are closed. {writable}"
     if error.errno == errno.EPERM and error.filename is None:
         return "This sandbox (landlock) has no Unix or UDP sockets, and nothing in it can listen."
     return None

@@ -23,7 +23,8 @@ TROUBLES = {errno.EROFS: "read_only", errno.EACCES: "closed", errno.EBUSY: "clos
 _message = b""
 _view: dict[str, Any] = {}
 _news: list[str] = []
-_has_broker = False
+# There the launcher passes every process's changes on.
+_has_broker = os.environ.get("SANDBOOK_SANDBOX") == "landlock"
 _has_left_a_throwaway = False
 
 

@@ -18,6 +18,7 @@ use crate::sandbox::linux::identity::becomes_nobody;
 const LEAST_SIZE: u64 = 4096;
 const MAX_DEPTH: u32 = 200;
 const OWNER_ONLY: u32 = 0o700;
+const READABLE: u32 = 0o500;
 /// In place of the system's. Root's sandboxes run as nobody, and git distrusts another user's repository.
 const GIT_CONFIG: &str = "[safe]\ndirectory = *\n";
 
@@ -99,13 +100,16 @@ impl Folders {
     }
 
     pub fn size(&self) -> u64 {
-        self.all().iter().chain([&self.layer()]).map(|folder| size_below(folder, 0)).fold(0, u64::saturating_add)
+        self.all()
+            .iter()
+            .chain([&self.layer()])
+            .map(|folder| size_below(folder, READABLE, 0))
+            .fold(0, u64::saturating_add)
     }
 }
 
 pub fn remove(folder: &Path) {
-    // Measuring opens the folders that a cell has closed.
-    size_below(folder, 0);
+    size_below(folder, OWNER_ONLY, 0);
     let _ = fs::remove_dir_all(folder);
 }
 
@@ -115,17 +119,22 @@ pub fn size_of_file(file: &Metadata) -> u64 {
 }
 
 /// The sandbox may be swapping folders for links meanwhile, so each step starts from an open folder.
-fn size_below(path: &Path, depth: u32) -> u64 {
+/// A folder that a cell has closed gets these `rights` back.
+fn size_below(path: &Path, rights: u32, depth: u32) -> u64 {
     if depth > MAX_DEPTH {
         return u64::MAX;
     }
     let Ok(folder) = handle(path, libc::O_DIRECTORY | libc::O_NOFOLLOW) else { return 0 };
-    if let Some(mode) = folder.metadata().ok().map(|folder| folder.mode()).filter(|mode| !mode & OWNER_ONLY != 0) {
-        let _ = fs::set_permissions(path_to(&folder), Permissions::from_mode(mode | OWNER_ONLY));
+    if let Some(mode) = folder.metadata().ok().map(|folder| folder.mode()).filter(|mode| !mode & rights != 0) {
+        let _ = fs::set_permissions(path_to(&folder), Permissions::from_mode(mode | rights));
     }
     let sizes = fs::read_dir(path_to(&folder)).into_iter().flatten().flatten().filter_map(|entry| {
         let file = entry.metadata().ok()?;
-        Some(size_of_file(&file).saturating_add(if file.is_dir() { size_below(&entry.path(), depth + 1) } else { 0 }))
+        Some(size_of_file(&file).saturating_add(if file.is_dir() {
+            size_below(&entry.path(), rights, depth + 1)
+        } else {
+            0
+        }))
     });
     sizes.fold(0, u64::saturating_add)
 }

@@ -41,7 +41,7 @@ fn run(request: &'static LaunchRequest) -> Result<i32> {
     let is_roots = becomes_nobody();
     give_up_privileges(is_roots).context("cannot become an unprivileged user")?;
     request.folders.create()?;
-    let ruleset = Ruleset::new(request)?;
+    let ruleset = files::with_users_rights(|| Ruleset::new(request))?;
     prctl::set_child_subreaper(true)?;
     let (mut socket, childs_socket) = UnixStream::pair()?;
     // SAFETY: this process has one thread.

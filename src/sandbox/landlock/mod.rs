@@ -17,7 +17,6 @@ mod thread;
 mod watch;
 
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
@@ -29,7 +28,7 @@ use tokio::process::Command;
 
 use super::layout::Layout;
 use super::linux::confine;
-use super::linux::identity::{becomes_nobody, enforced_limits};
+use super::linux::identity::enforced_limits;
 use super::linux::plan::Plan;
 use super::linux::process::{self, FirstProcess};
 use super::linux::python::Python;
@@ -39,7 +38,6 @@ use crate::config::{self, SandboxSettings};
 const OLDEST_ABI: u32 = 4;
 /// For tests: the newest version of Landlock to use.
 const ABI_CAP: &str = "SANDBOOK_LANDLOCK_ABI";
-const SYSTEM_PYTHONS: [&str; 2] = ["/usr/local/bin/python3", "/usr/bin/python3"];
 const CAVEAT: &str = "Cells can tell whether a path exists, with its size, owner and times, and which process ids \
     are in use. They cannot use /proc, or listen on a socket";
 
@@ -64,31 +62,9 @@ impl Landlock {
                 "--cpus {cpus} needs a cgroup, which the landlock sandbox lacks. Use a whole number, or a container."
             );
         }
-        Ok(Self { python: usable_python(settings).await?, settings: settings.clone(), abi })
+        let python = Python::find(settings.python.as_deref(), settings).await?;
+        Ok(Self { python, settings: settings.clone(), abi })
     }
-}
-
-/// Root's sandboxes run as nobody, and no mount can lead them past a closed folder.
-async fn usable_python(settings: &SandboxSettings) -> Result<Python> {
-    let named = settings.python.as_deref();
-    let python = Python::find(named, settings).await?;
-    if !becomes_nobody() {
-        return Ok(python);
-    }
-    let is_closed = |folder: &&Path| folder.metadata().is_ok_and(|folder| folder.mode() & 1 == 0);
-    let programs = [python.executable.clone(), python.executable.canonicalize()?];
-    let closed = programs.iter().flat_map(|program| program.ancestors()).find(is_closed);
-    let Some(closed) = closed else { return Ok(python) };
-    let problem = format!(
-        "the landlock sandbox cannot use {}: started by root it runs as nobody, who cannot enter {}",
-        python.executable.display(),
-        closed.display()
-    );
-    let Some(other) = SYSTEM_PYTHONS.map(Path::new).into_iter().find(|other| named.is_none() && other.exists()) else {
-        bail!("{problem}. Name a Python elsewhere with --python, or run sandbook as another user.");
-    };
-    tracing::warn!("{problem}. It uses {}", other.display());
-    Python::find(Some(other), settings).await
 }
 
 #[async_trait]
@@ -108,7 +84,7 @@ impl Backend for Landlock {
     }
 
     fn shares_folders(&self) -> bool {
-        false
+        true
     }
 
     fn caveat(&self) -> Option<&'static str> {

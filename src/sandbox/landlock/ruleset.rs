@@ -66,8 +66,15 @@ pub fn abi() -> u32 {
 
 pub struct Ruleset {
     fd: OwnedFd,
+    rules: Vec<Rule>,
+}
+
+struct Rule {
+    /// With no link in it.
+    path: PathBuf,
+    rights: u64,
     /// A rule for a file in `/proc` or `/sys` lasts only while the file is open.
-    opened: Vec<(File, u64)>,
+    _file: File,
 }
 
 impl Ruleset {
@@ -78,7 +85,7 @@ impl Ruleset {
         let fd = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size_of_val(&handled), 0_usize) };
         let fd = Errno::result(fd).context("the system refused Landlock")?;
         // SAFETY: the descriptor is new, so nothing else owns it.
-        let mut ruleset = Self { fd: unsafe { OwnedFd::from_raw_fd(fd as i32) }, opened: Vec::new() };
+        let mut ruleset = Self { fd: unsafe { OwnedFd::from_raw_fd(fd as i32) }, rules: Vec::new() };
 
         let readable = readable_paths(request).flat_map(|path| readable(path, &request.plan.secrets));
         // The only terminal that can control a process of the sandbox is one that the sandbox has made.
@@ -101,7 +108,7 @@ impl Ruleset {
         Errno::result(unsafe {
             libc::syscall(libc::SYS_landlock_add_rule, self.fd.as_raw_fd(), PATH_BENEATH, &rule, 0)
         })?;
-        self.opened.push((file, rights));
+        self.rules.push(Rule { path: fs::read_link(path_to(&file))?, rights, _file: file });
         Ok(())
     }
 
@@ -109,8 +116,7 @@ impl Ruleset {
     pub fn lets_open(&self, path: &Path, is_folder: bool, writes: bool) -> bool {
         let reading = if is_folder { READ_DIR } else { READ_FILE };
         let needed = if writes { reading | WRITE_FILE } else { reading };
-        let mut rules = self.opened.iter().filter(|(_, rights)| rights & needed == needed);
-        rules.any(|(file, _)| fs::read_link(path_to(file)).is_ok_and(|opened| path.starts_with(opened)))
+        self.rules.iter().any(|rule| rule.rights & needed == needed && path.starts_with(&rule.path))
     }
 
     pub fn enforce(&self) -> nix::Result<()> {

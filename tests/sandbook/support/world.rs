@@ -94,10 +94,6 @@ impl World {
             return skip("Landlock, from Linux 6.7");
         }
         let mut world = Self { sandbox: Sandbox::Landlock, ..Self::new() };
-        if nix::unistd::geteuid().is_root() {
-            // Root's own may be closed to the sandbox's user.
-            world.variables.push(("SANDBOOK_PYTHON", "/usr/bin/python3".into()));
-        }
         // The oldest version leaves the most to the filter.
         world.variables.extend([("SANDBOOK_SANDBOX", "landlock".into()), ("SANDBOOK_LANDLOCK_ABI", "4".into())]);
         Some(world)

@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_each_sandbox_with_namespaces!(the_last_cells_files_and_variables_go_back_together);
+on_each_sandbox!(the_last_cells_files_and_variables_go_back_together);
 
 fn the_last_cells_files_and_variables_go_back_together(world: &World) {
     fill(world);

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
-on_each_sandbox_with_namespaces!(a_cell_and_its_children_are_undone_and_redone);
+on_each_sandbox!(a_cell_and_its_children_are_undone_and_redone);
 
 const DAMAGE: &str = "import os, pathlib, shutil
 pathlib.Path('notes.txt').write_text('one\\nTWO\\n')

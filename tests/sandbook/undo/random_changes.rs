@@ -5,7 +5,7 @@ use std::process::Command;
 use super::*;
 use crate::isolation::as_plain_user;
 
-on_each_sandbox_with_namespaces!(undo_and_redo_are_exact);
+on_each_sandbox!(undo_and_redo_are_exact);
 
 const CELLS: u64 = 6;
 const CHANGES_IN_A_CELL: u64 = 25;

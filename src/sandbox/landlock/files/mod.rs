@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 pub use calls::FILE_CALLS;
 use calls::{Action, PathArgument};
+pub use found::with_users_rights;
 use found::{Found, Zone};
 use mounter::Changes;
 pub use mounter::serve as serve_mounter;

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::Metadata;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, FileTypeExt};
@@ -130,14 +129,15 @@ fn enter(files: &mut Files, folder: Option<Found>, stack: &mut Stack) -> io::Res
         return Err(Errno::ENOTDIR.into());
     }
     folder.check_access(libc::X_OK)?;
-    let needs_stand_in = match folder.zone {
-        Zone::Shared => access(&folder.real_path, AccessFlags::X_OK).is_err(),
-        // It will be gone when the real workspace is back.
-        Zone::Layer => true,
-        _ => false,
-    };
+    // The layer will be gone when the real workspace is back.
+    let needs_stand_in = folder.zone == Zone::Layer || is_out_of_reach(&folder);
     let path = if needs_stand_in { files.view.stand_ins.working_directory(&folder.path)? } else { folder.real_path };
     Ok(Some((libc::SYS_chdir, vec![stack.push_text(&path)?])))
+}
+
+/// For nobody, as whom root's sandboxes run.
+fn is_out_of_reach(found: &Found) -> bool {
+    !found.is_direct && access(&found.real_path, AccessFlags::X_OK).is_err()
 }
 
 /// The file that the kernel can run, and for a script the arguments that take the place of the first. The kernel
@@ -155,9 +155,12 @@ fn how_to_run(
             return Err(Errno::EACCES.into());
         }
         program.check_access(libc::X_OK)?;
-        let needs_copy = !matches!(program.zone, Zone::Host | Zone::Private);
+        if program.zone == Zone::Host && !files.ruleset.lets_open(&program.path, false, false) {
+            return Err(Errno::EACCES.into());
+        }
+        let needs_copy = !matches!(program.zone, Zone::Host | Zone::Private) || is_out_of_reach(&program);
         is_direct &= program.is_direct && !needs_copy;
-        let words = interpreter_of(files, &program);
+        let words = interpreter_of(&program);
         let Some(interpreter) = words.first() else {
             let path = if needs_copy { files.view.stand_ins.program(&program)? } else { program.real_path };
             return Ok((!is_direct).then_some((path, arguments)));
@@ -172,15 +175,12 @@ fn how_to_run(
 }
 
 /// The program that a script's first line names, and its argument if it has one. Nothing for another file.
-fn interpreter_of(files: &Files, program: &Found) -> Vec<PathBuf> {
+fn interpreter_of(program: &Found) -> Vec<PathBuf> {
     let mut beginning = Vec::new();
     if let Ok(file) = program.open(libc::O_RDONLY, 0) {
         let _ = file.take(FIRST_LINE_SIZE).read_to_end(&mut beginning);
     }
     let Some(rest) = beginning.strip_prefix(b"#!") else { return Vec::new() };
-    if program.zone == Zone::Host && !files.ruleset.lets_open(&program.path, program.is(Metadata::is_dir), false) {
-        return Vec::new();
-    }
     let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t');
     let line = rest.split(|byte| matches!(byte, b'\n' | 0)).next().unwrap_or_default();
     let words = trim(line, is_blank).splitn(2, is_blank).map(|word| trim(word, is_blank));

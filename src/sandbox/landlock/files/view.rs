@@ -31,8 +31,8 @@ pub struct View {
     mounts: HashMap<PathBuf, (Zone, PathBuf)>,
     /// The host's paths that no private folder covers, since the sandbox needs what is below them.
     uncovered: HashSet<PathBuf>,
-    /// What is shared, the links to it, and the folders above both.
-    ways_to_shared: HashSet<PathBuf>,
+    /// What the sandbox is meant to reach, the links to it, and the folders above both. Root may have closed those.
+    open_ways: HashSet<PathBuf>,
     /// What Landlock lets the sandbox read, and nothing covers.
     system: Vec<PathBuf>,
     workspace: Option<PathBuf>,
@@ -51,8 +51,8 @@ impl View {
             is_roots,
             mounts,
             uncovered: HashSet::new(),
-            ways_to_shared: HashSet::new(),
-            system: Vec::new(),
+            open_ways: HashSet::new(),
+            system: system.clone(),
             workspace: None,
             layer: None,
             stand_ins: StandIns::new(folders.stand_ins(), request.plan.layout.memory)?,
@@ -61,7 +61,10 @@ impl View {
         for path in &system {
             view.uncover(path);
         }
-        view.system = system;
+        for path in request.plan.python.iter().filter(|path| is_roots && !path.exists()) {
+            view.open_way_to(path);
+            view.open_way_to(&with_users_rights(|| path.canonicalize())?);
+        }
         Ok(view)
     }
 
@@ -88,7 +91,7 @@ impl View {
 
     pub fn open_way_to(&mut self, path: &Path) {
         self.uncover(path);
-        self.ways_to_shared.extend(path.ancestors().map(PathBuf::from));
+        self.open_ways.extend(path.ancestors().map(PathBuf::from));
         self.system.retain(|system| !path.starts_with(system));
     }
 
@@ -229,11 +232,14 @@ impl View {
         let is_mount = mount.is_some();
         let (zone, real_path) = mount.unwrap_or_else(|| (parent.zone, parent.real_path.join(name)));
         let look = || if is_mount { locate(AT_FDCWD, &real_path) } else { locate(parent.handle()?, name.as_ref()) };
-        let is_on_the_way = zone == Zone::Host && self.ways_to_shared.contains(&path);
+        let is_on_the_way = zone == Zone::Host && self.open_ways.contains(&path);
         let needs_root = self.is_roots && (zone == Zone::Shared || is_on_the_way);
         let located = if needs_root { with_users_rights(look) } else { look() };
         let mut found = Found::new(path, real_path, zone, located)?;
-        found.is_direct &= !needs_root;
+        let is_way_closed = needs_root && (zone == Zone::Shared || parent.is(|status| status.mode() & 1 == 0));
+        if is_way_closed || (parent.zone == Zone::Host && !parent.is_direct) {
+            found.is_direct = false;
+        }
 
         if found.zone == Zone::Layer && found.is(layer::is_placeholder) {
             let located = with_users_rights(|| locate(AT_FDCWD, &found.path));
