@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from .caller import PROC, Declined, path_to
+from .git_index import entries
 from .linux import locate
 from .paths import Entry, Tree
 from .rules import GitRules
@@ -31,6 +32,7 @@ class Repository:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.own_folder = b""
+        self.hash_size = 0
         # The name and the hash of each blanked copy.
         self.stand_ins: list[tuple[bytes, bytes]] = []
         # What the sandbox has made: the first with their inodes.
@@ -41,6 +43,7 @@ class Repository:
     def set_up(self, rules: GitRules, request: dict[str, Any]) -> None:
         self.tree.rules = rules
         self.own_folder = os.path.join(bytes.fromhex(request["own_folder"]), b"")
+        self.hash_size = 32 if request["uses_sha256"] else 20
         self.stand_ins = [(bytes.fromhex(name), bytes.fromhex(blob)) for name, blob in request["stand_ins"]]
 
     def add_object(self, source: Entry, target: Entry) -> None:
@@ -90,9 +93,9 @@ class Repository:
                     os.unlink(name, dir_fd=folder)
 
     def check_index(self, index: bytes) -> None:
-        staged = (rb"%s.{2,4}(?:[^\0]*/)?%s\0" % (re.escape(blob), re.escape(name)) for name, blob in self.stand_ins)
-        if not index.startswith(b"DIRC") or any(re.search(entry, index, re.DOTALL) for entry in staged):
-            raise Declined
+        for path, blob in entries(index, self.hash_size):
+            if self.stand_ins and (os.path.basename(path), blob) in self.stand_ins:
+                raise Declined
 
     def before_moving_ref(self, ref: bytes, content: bytes) -> None:
         is_head = ref == self.own_folder + b"HEAD"

@@ -44,6 +44,7 @@ const MODULES: &[[&str; 2]] = &[
     ["open_files", source!("open_files")],
     ["writes", source!("writes")],
     ["operations", source!("operations")],
+    ["git_index", source!("git_index")],
     ["repository", source!("repository")],
     ["git", source!("git")],
     ["broker", source!("broker")],
@@ -101,6 +102,7 @@ pub struct GitRules {
     pub folder: PathBuf,
     /// The workspace's, below that.
     pub own_folder: PathBuf,
+    pub uses_sha256: bool,
     /// The name and the hash of each blanked copy, which must not be committed.
     pub stand_ins: Vec<(PathBuf, Vec<u8>)>,
     /// What the clients deny.
@@ -224,10 +226,11 @@ impl Mounter {
     pub async fn allow_git(&mut self, rules: Option<&GitRules>) -> Result<()> {
         let request = match rules {
             None => json!({"kind": "git"}),
-            Some(GitRules { folder, own_folder, stand_ins, patterns }) => json!({
+            Some(GitRules { folder, own_folder, uses_sha256, stand_ins, patterns }) => json!({
                 "kind": "git",
                 "folder": encode(folder),
                 "own_folder": encode(own_folder),
+                "uses_sha256": uses_sha256,
                 "stand_ins": stand_ins.iter().map(|(name, hash)| [encode(name), hex::encode(hash)]).collect::<Vec<_>>(),
                 "patterns": patterns,
             }),

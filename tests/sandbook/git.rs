@@ -83,7 +83,12 @@ fn cells_commit_as_the_user_and_lose_no_commit(world: &World) {
         ],
     );
     agent.ok("import os\nos.ftruncate(os.open('.git/logs/HEAD', os.O_WRONLY | os.O_APPEND), 0)");
-    shell(&mut agent, "git worktree prune; git prune");
+    // The person's `git checkout .` would write to any path that the index names.
+    let plant = "!touch xgit_hooks_pre-commit && git add xgit*\nimport os\nindex = open('.git/index', 'rb').read()\n\
+        with open('.git/index.lock', 'xb') as lock: lock.write(index.replace(b'xgit_hooks_', b'.git/hooks/'))\n\
+        os.rename('.git/index.lock', '.git/index')";
+    agent.error(plant).has("Read-only");
+    shell(&mut agent, "rm .git/index.lock; git worktree prune; git prune");
     assert_eq!((world.read("work/.git/config"), world.read("work/.git/logs/HEAD")), (config, log));
     // The lock of the person's git is not the cell's to take.
     world.write("work/.git/index.lock", "");

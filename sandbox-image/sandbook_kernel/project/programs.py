@@ -62,7 +62,10 @@ def _set_up_git(git: dict[str, Any]) -> None:
     if not program:
         return
     _write(FOLDER + "/git-ignore", git["ignore"].encode())
-    _write(FOLDER + "/git-config", f'{git["config"]}[core]\nexcludesFile = "{FOLDER}/git-ignore"\n'.encode())
+    _write(FOLDER + "/git-user", f'{git["config"]}[core]\nexcludesFile = "{FOLDER}/git-ignore"\n'.encode())
+    if not os.path.exists(FOLDER + "/git-config"):
+        # What a cell sets with `git config --global` goes here, and stays.
+        _write(FOLDER + "/git-config", b"[include]\npath = git-user\npath = ~/.gitconfig\n")
     _set_variables({"GIT_CONFIG_GLOBAL": FOLDER + "/git-config", **GIT_VARIABLES})
     if git["advice"] or git["masked"]:
         importer: Any = __spec__.loader

@@ -223,7 +223,17 @@ impl KernelLink {
             self.decoding.extend(mounting.changes());
         }
         let decoding = match message {
-            Message::Ready(_) => return None,
+            // The workspace's environment may have another Python than the one that started.
+            Message::Ready(version) => {
+                self.status.send_if_modified(|status| match status {
+                    SandboxStatus::Ready { python, .. } if *python != version => {
+                        *python = version;
+                        true
+                    }
+                    _ => false,
+                });
+                return None;
+            }
             Message::Connected(tunnel) => {
                 match tunnel {
                     Ok(tunnel) => drop(tokio::spawn(network::serve(tunnel, self.gate.clone()))),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::outside::Outside;
 use super::text;
 use crate::config::{Paths, variable};
+use crate::grants::files::guards::follow;
 use crate::util::files;
 
 /// These have many links, and all lead to the system's own folders.
@@ -117,7 +118,8 @@ fn is_on_windows_drive(folder: &Path) -> bool {
 fn show_folder(folder: &Path, paths: &Paths, outside: &mut Outside) {
     let Ok(real) = folder.canonicalize() else { return };
     // A cell may have made the links in there.
-    if real.starts_with(&paths.workspace) || folder.starts_with(&paths.workspace) {
+    let passes_workspace = |path: &Path| follow(path).0.iter().any(|step| step.starts_with(&paths.workspace));
+    if passes_workspace(folder) {
         return;
     }
     outside.add_without_secrets(folder);
@@ -127,7 +129,7 @@ fn show_folder(folder: &Path, paths: &Paths, outside: &mut Outside) {
         let Ok(program) = link.path().canonicalize() else { continue };
         let is_program =
             program.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);
-        if !is_program || program.starts_with(&real) || program.starts_with(&paths.workspace) {
+        if !is_program || program.starts_with(&real) || passes_workspace(&link.path()) {
             continue;
         }
         outside.add(&link.path());

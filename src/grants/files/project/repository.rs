@@ -93,6 +93,7 @@ impl Git {
         self.rules = Some(GitRules {
             folder: repository.common_folder.clone(),
             own_folder: own_folder.into(),
+            uses_sha256: repository.uses_sha256,
             stand_ins,
             patterns: file_index.denied().patterns(),
         });
