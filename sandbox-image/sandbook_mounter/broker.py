@@ -35,6 +35,7 @@ from .writes import Writes
 PTRACE_CAPABILITY = 19
 SET_FLAGS, WAKE_ON_SAME_PROCESSOR = 0x40082104, 1
 MAX_FILTERS = 64
+LOCK_CHECK_MILLISECONDS = 100
 
 
 class Broker:
@@ -102,7 +103,11 @@ class Broker:
             if self.host.wants_report:
                 self.open_files.kept_whole.clear()
                 self.host.report(*self.open_files.scan())
-            ready = self.poller.poll()
+            repository = self.repository
+            ready = self.poller.poll(LOCK_CHECK_MILLISECONDS if repository and repository.locks() else None)
+            # When all is quiet, and before the input, which may be about to end.
+            if repository and (not ready or INPUT in dict(ready)):
+                repository.remove_stale_locks()
             # The input comes first, because announcing a change reads from it.
             for descriptor, events in sorted(ready):
                 if descriptor == INPUT or events & select.POLLIN:

@@ -14,7 +14,7 @@ import stat
 from .caller import PROC, Caller, Declined, as_int, path_to
 from .linux import call
 from .paths import Entry
-from .repository import LOG_LINES, Repository
+from .repository import LOG_LINES, Repository, TemporaryFile
 from .syscalls import REMOVE_FOLDER
 
 # Below the folder that all worktrees share.
@@ -72,7 +72,13 @@ class GitOperations:
 
     def _is_sandboxes(self, entry: Entry) -> bool:
         """Whether the sandbox made this temporary file, and not the person's git."""
-        return bool(entry.status and self.repository.temporary_files.get(entry.path) == entry.status.st_ino)
+        file = self.repository.temporary_files.get(entry.path)
+        return bool(file and entry.status and file.inode == entry.status.st_ino)
+
+    def _note_temporary(self, entry: Entry, inode: int) -> None:
+        """A hook may write to the lock of the git that runs it, and the lock stays that git's."""
+        thread = self.repository.temporary_files[entry.path].thread if entry.status else self.caller.thread
+        self.repository.temporary_files[entry.path] = TemporaryFile(inode, thread)
 
     def open(self, start: int, path: int, flags: int, mode: int) -> int:
         flags = as_int(flags)
@@ -90,7 +96,7 @@ class GitOperations:
             own_flags |= os.O_CREAT | os.O_EXCL
         file = self.caller.hold(os.open(entry.name, own_flags, mode & 0o666, dir_fd=entry.folder))
         if is_temporary:
-            self.repository.temporary_files[entry.path] = os.fstat(file).st_ino
+            self._note_temporary(entry, os.fstat(file).st_ino)
         os.set_blocking(file, True)
         return self.caller.give(file, flags)
 
@@ -136,7 +142,7 @@ class GitOperations:
         elif TEMPORARY_INDEX.fullmatch(self._in_own_folder(new.path)):
             if new.path == old.path or (new.status and not self._is_sandboxes(new)):
                 raise Declined
-            self.repository.temporary_files[new.path] = self.repository.replace(old, new, lambda _: None)
+            self._note_temporary(new, self.repository.replace(old, new, lambda _: None))
         elif old.path == new.path + b".lock":
             self.repository.replace(old, new, lambda content: self._before_replacing(new.path, content))
         else:
@@ -164,14 +170,14 @@ class GitOperations:
     def set_mode(self, start: int, path: int, mode: int) -> None:
         """For a repository that a group shares. Left to the kernel, an open file could be given a set-id bit."""
         file = self.tree.file(self.caller, start, path)
-        if file.status.st_ino not in self.repository.temporary_files.values():
+        if not self.repository.is_temporary(file.status):
             raise _fail(errno.EROFS)
         os.chmod(path_to(file.descriptor), mode & 0o666, dir_fd=PROC)
 
     def set_times(self, start: int, path: int, times: int, flags: int) -> None:
         """Only on a temporary file. Git also touches an object that it has already, but can write that again."""
         file = self.tree.file(self.caller, start, path, flags)
-        if file.status.st_ino not in self.repository.temporary_files.values():
+        if not self.repository.is_temporary(file.status):
             raise Declined
         from_caller = self.caller.read(times, 32).ljust(32) if times else None
         call("utimensat", PROC, path_to(file.descriptor), from_caller, 0)

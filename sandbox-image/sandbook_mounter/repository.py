@@ -7,8 +7,8 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, BinaryIO, NamedTuple
 
 from .caller import PROC, Declined, path_to
 from .git_index import entries
@@ -26,6 +26,11 @@ CHUNK_SIZE = 1 << 20
 MAX_FILE_SIZE = 1 << 29
 
 
+class TemporaryFile(NamedTuple):
+    inode: int
+    thread: int
+
+
 class Repository:
     """Paths are below the folder that all worktrees share."""
 
@@ -35,8 +40,8 @@ class Repository:
         self.hash_size = 0
         # The name and the hash of each blanked copy.
         self.stand_ins: list[tuple[bytes, bytes]] = []
-        # What the sandbox has made: the first with their inodes.
-        self.temporary_files: dict[bytes, int] = {}
+        # What the sandbox has made.
+        self.temporary_files: dict[bytes, TemporaryFile] = {}
         self.new_refs: set[bytes] = set()
         self.open_logs: list[tuple[bytes, int]] = []
 
@@ -45,6 +50,25 @@ class Repository:
         self.own_folder = os.path.join(bytes.fromhex(request["own_folder"]), b"")
         self.hash_size = 32 if request["uses_sha256"] else 20
         self.stand_ins = [(bytes.fromhex(name), bytes.fromhex(blob)) for name, blob in request["stand_ins"]]
+
+    def is_temporary(self, status: os.stat_result) -> bool:
+        return any(file.inode == status.st_ino for file in self.temporary_files.values())
+
+    def locks(self) -> dict[bytes, TemporaryFile]:
+        return {path: file for path, file in self.temporary_files.items() if path.endswith(b".lock")}
+
+    def remove_stale_locks(self) -> None:
+        """One that a killed git has left would be in the person's way."""
+        for path, file in self.locks().items():
+            if _is_running(file.thread):
+                continue
+            del self.temporary_files[path]
+            above, name = os.path.split(path)
+            with suppress(OSError), ExitStack() as opened:
+                folder = self._open(above, os.O_DIRECTORY)
+                opened.callback(os.close, folder)
+                if os.lstat(name, dir_fd=folder).st_ino == file.inode:
+                    os.unlink(name, dir_fd=folder)
 
     def add_object(self, source: Entry, target: Entry) -> None:
         name = target.path.removeprefix(b"objects/").replace(b"/", b"").decode()
@@ -196,6 +220,14 @@ class Repository:
             return os.open(path_to(place), flags, dir_fd=PROC)
         finally:
             os.close(place)
+
+
+def _is_running(thread: int) -> bool:
+    try:
+        os.readlink(b"%d/cwd" % thread, dir_fd=PROC)
+    except OSError as error:
+        return not isinstance(error, (FileNotFoundError, ProcessLookupError))
+    return True
 
 
 def _inflated(file: BinaryIO) -> Iterator[bytes]:

@@ -89,6 +89,8 @@ fn cells_commit_as_the_user_and_lose_no_commit(world: &World) {
         os.rename('.git/index.lock', '.git/index')";
     agent.error(plant).has("Read-only");
     shell(&mut agent, "rm .git/index.lock; git worktree prune; git prune");
+    shell(&mut agent, "GIT_EDITOR='kill -9 $PPID; :' git commit -a --allow-empty; echo $?").has("137");
+    eventually("the killed git's lock was removed", || !world.path("work/.git/index.lock").exists());
     assert_eq!((world.read("work/.git/config"), world.read("work/.git/logs/HEAD")), (config, log));
     // The lock of the person's git is not the cell's to take.
     world.write("work/.git/index.lock", "");

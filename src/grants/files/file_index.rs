@@ -217,6 +217,11 @@ impl FileIndex {
             // Only its top, where the config and the index are.
             if let Ok(folder) = repository.git_folder.strip_prefix(&self.paths.workspace) {
                 let _ = self.list(folder);
+            } else if let Some(watch) = &mut self.watch
+                && let Ok(folder) = Dir::open_ambient_dir(&repository.common_folder, cap_std::ambient_authority())
+            {
+                // One outside the workspace may be shown too. Under this name, its events only prompt an update.
+                let _ = watch.add(&folder, Path::new(".git"));
             }
         }
         let guarded: Vec<_> = references.guarded().cloned().collect();
