@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_each_sandbox_with_namespaces!(
+on_each_sandbox!(
     cells_commit_as_the_user_and_lose_no_commit,
     masked_files_are_never_committed_and_their_edits_show,
     a_linked_worktree_has_its_history_and_no_other_worktree,

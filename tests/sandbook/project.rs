@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
-on_each_sandbox_with_namespaces!(
+on_each_sandbox!(
     the_workspace_has_the_path_that_it_was_named_by,
     the_workspaces_environment_is_used_and_runs_only_inside,
 );

@@ -17,13 +17,12 @@ const MAX_PATHS: usize = 20;
 
 /// For a sandbox without the workspace, whose own working directory is `stand_in`. It blocks.
 pub fn when_closed(settings: &Settings, stand_in: &Path, error: &FileError) -> Option<String> {
+    if error.kind == FileErrorKind::Closed {
+        return None;
+    }
     let workspace = &settings.paths.workspace;
     let root = Dir::open_ambient_dir(workspace, cap_std::ambient_authority()).ok()?;
     error.paths.iter().take(MAX_PATHS).find_map(|written| {
-        // Only under landlock is the workspace there, and closed.
-        if error.kind == FileErrorKind::Closed && !written.starts_with(workspace) {
-            return None;
-        }
         let path = written.strip_prefix(workspace).or(written.strip_prefix(stand_in)).unwrap_or(written);
         if path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir)) {
             None

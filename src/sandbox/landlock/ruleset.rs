@@ -112,6 +112,11 @@ impl Ruleset {
         Ok(())
     }
 
+    /// Of all that it opens.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.rules.iter().map(|rule| rule.path.as_path())
+    }
+
     /// Whether the sandbox could open what is at this path, which has no link in it.
     pub fn lets_open(&self, path: &Path, is_folder: bool, writes: bool) -> bool {
         let reading = if is_folder { READ_DIR } else { READ_FILE };

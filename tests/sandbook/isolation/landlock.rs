@@ -78,7 +78,6 @@ fn host_files_can_be_neither_read_nor_changed() {
             open('/tmp/link')
             os.chmod('/tmp/link', 0o777)
             os.link('/tmp/link', '/tmp/taken', src_dir_fd=fd)
-            os.listdir('/tmp/..')
             os.truncate(file, 0)
             os.open(readable, os.O_RDONLY | os.O_TRUNC)
             open(readable, 'a')

@@ -97,6 +97,26 @@ fn the_workspaces_programs_run_under_their_own_names() {
     });
 }
 
+/// The launcher leaves a path through a process's number to the kernel.
+#[test]
+fn what_gets_past_the_launcher_meets_landlock() {
+    let fill = |world: &World| {
+        for file in ["work/deploy.key", "beside/private.txt"] {
+            world.write(file, SECRET);
+        }
+    };
+    as_each_user(&["--files", "write"], fill, |world, agent| {
+        assert_eq!(agent.ok("os.path.exists('../beside'), os.listdir('..')"), "(False, ['work'])");
+        for file in ["work/deploy.key", "beside/private.txt"] {
+            agent.ok(&format!("path = f'/proc/{{os.getpid()}}/root' + {:?}", world.path(file)));
+            for attempt in ["open(path)", "open(path, 'a')", "os.chmod(path, 0o777)", "os.remove(path)"] {
+                agent.error(attempt).has("PermissionError");
+            }
+            assert_eq!(world.read(file), SECRET);
+        }
+    });
+}
+
 /// Threads swap a link, a folder and the text of a path while others open them.
 const RACE: &str = r#"
 import ctypes

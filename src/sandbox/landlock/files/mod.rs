@@ -52,7 +52,7 @@ pub struct Files {
 
 impl Files {
     pub fn new(request: &LaunchRequest, ruleset: Ruleset, is_roots: bool) -> io::Result<Self> {
-        let view = View::new(request, is_roots)?;
+        let view = View::new(request, &ruleset, is_roots)?;
         Ok(Self { view, ruleset, terminals: Terminals::default(), changes: None, waiting_pipes: Arc::default() })
     }
 
@@ -91,6 +91,15 @@ impl Files {
     /// For what exists, and for writing only where that is no change to the user's files.
     fn open(&mut self, caller: &Caller, found: &Found, flags: i32, action: Action) -> io::Result<Answer> {
         let only_names = flags & libc::O_PATH != 0;
+        if found.zone == Zone::Host
+            && found.is(Metadata::is_dir)
+            && !calls::opens_for_writing(flags)
+            && !(only_names && found.is_direct)
+            && !self.ruleset.lets_open(&found.path, true, false)
+            && let Some(listing) = self.view.listing_of(&found.path)?
+        {
+            return caller.answer_with(open(&listing, libc::O_DIRECTORY, 0)?.as_fd(), flags);
+        }
         if found.is_direct && (only_names || found.zone != Zone::Shared) {
             return PROCEED;
         }

@@ -131,7 +131,7 @@ fn enter(files: &mut Files, folder: Option<Found>, stack: &mut Stack) -> io::Res
     folder.check_access(libc::X_OK)?;
     // The layer will be gone when the real workspace is back.
     let needs_stand_in = folder.zone == Zone::Layer || is_out_of_reach(&folder);
-    let path = if needs_stand_in { files.view.stand_ins.working_directory(&folder.path)? } else { folder.real_path };
+    let path = if needs_stand_in { files.view.stand_ins.folder(&folder.path)? } else { folder.real_path };
     Ok(Some((libc::SYS_chdir, vec![stack.push_text(&path)?])))
 }
 
@@ -196,14 +196,14 @@ fn trim(text: &[u8], is_blank: impl Fn(&u8) -> bool) -> &[u8] {
 /// Addresses, up to the null that ends them.
 fn read_list(thread: Thread, address: u64) -> io::Result<Vec<u64>> {
     let mut list = Vec::new();
-    while address != 0 {
-        match u64::from_ne_bytes(thread.read(address.wrapping_add(8 * list.len() as u64))?) {
-            0 => break,
+    loop {
+        let item = if address == 0 { [0; 8] } else { thread.read(address.wrapping_add(8 * list.len() as u64))? };
+        match u64::from_ne_bytes(item) {
+            0 => return Ok(list),
             _ if list.len() == MAX_ARGUMENTS => return Err(Errno::E2BIG.into()),
             item => list.push(item),
         }
     }
-    Ok(list)
 }
 
 /// The unused memory below a thread's stack.

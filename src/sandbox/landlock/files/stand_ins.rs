@@ -1,5 +1,5 @@
 //! The files and folders that the launcher makes to stand in for the user's: masks over secrets, copies of programs,
-//! and working directories.
+//! and folders that the sandbox cannot enter or list.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, DirBuilder, File};
@@ -53,7 +53,7 @@ impl StandIns {
     pub fn new(folder: PathBuf, room_for_programs: u64) -> io::Result<Self> {
         // Nobody can open these. An empty file would pass for the real one.
         open(&folder.join(CLOSED_FILE), NEW_FILE, 0)?;
-        DirBuilder::new().mode(0).create(folder.join(CLOSED_FOLDER))?;
+        DirBuilder::new().mode(0o000).create(folder.join(CLOSED_FOLDER))?;
         Ok(Self {
             folder,
             originals: HashMap::new(),
@@ -143,8 +143,8 @@ impl StandIns {
         Ok(copy)
     }
 
-    /// For a folder that the sandbox's user cannot enter. Paths that begin in it are looked up in that folder.
-    pub fn working_directory(&mut self, path: &Path) -> io::Result<PathBuf> {
+    /// Paths that begin in it are looked up in the folder that it stands in for.
+    pub fn folder(&mut self, path: &Path) -> io::Result<PathBuf> {
         if let Some(earlier) = self.directories.get(path) {
             return Ok(earlier.clone());
         }
@@ -159,7 +159,7 @@ impl StandIns {
         self.names_used += 1;
         let folder = self.folder.join(self.names_used.to_string());
         fs::create_dir(&folder)?;
-        let path = folder.join(original.file_name().ok_or(Errno::EINVAL)?);
+        let path = folder.join(original.file_name().unwrap_or("root".as_ref()));
         self.originals.insert(path.clone(), original.into());
         Ok(path)
     }

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use nix::errno::Errno;
@@ -17,7 +17,7 @@ use super::layer::{self, Layer};
 use super::stand_ins::StandIns;
 use crate::sandbox::landlock::folders::{Folders, handle, locate, path_to};
 use crate::sandbox::landlock::request::LaunchRequest;
-use crate::sandbox::landlock::ruleset;
+use crate::sandbox::landlock::ruleset::{self, Ruleset};
 use crate::sandbox::landlock::thread::Thread;
 
 const MAX_LINKS: u32 = 40;
@@ -29,10 +29,11 @@ pub struct View {
     is_roots: bool,
     /// By the sandbox's path, the zone and the real path of each folder that covers what is there.
     mounts: HashMap<PathBuf, (Zone, PathBuf)>,
-    /// The host's paths that no private folder covers, since the sandbox needs what is below them.
-    uncovered: HashSet<PathBuf>,
-    /// What the sandbox is meant to reach, the links to it, and the folders above both. Root may have closed those.
-    open_ways: HashSet<PathBuf>,
+    /// What the sandbox is meant to reach, and the folders above that. No private folder covers these.
+    ways: HashSet<PathBuf>,
+    /// Beside these, what they hold, and the ways, the host's files seem not to exist. That guards nothing, but
+    /// programs that look for their settings in the folders above do without a file, and fail over a closed one.
+    in_sight: HashSet<PathBuf>,
     /// What Landlock lets the sandbox read, and nothing covers.
     system: Vec<PathBuf>,
     workspace: Option<PathBuf>,
@@ -41,31 +42,27 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(request: &LaunchRequest, is_roots: bool) -> io::Result<Self> {
+    pub fn new(request: &LaunchRequest, ruleset: &Ruleset, is_roots: bool) -> io::Result<Self> {
         let folders = request.folders.clone();
         let mut mounts = HashMap::from(folders.all().map(|folder| (folder.clone(), (Zone::Private, folder))));
         mounts.extend(redirections(&folders).map(|(path, real)| (path.into(), (Zone::Private, real))));
         mounts.insert(folders.root().into(), (Zone::Host, folders.root().into()));
-        let system: Vec<_> = ruleset::readable_paths(request).collect();
-        let mut view = Self {
+        let mut system: Vec<_> = ruleset::readable_paths(request).collect();
+        let in_sight: HashSet<_> = ruleset.paths().chain(["/dev", "/proc"].map(Path::new)).map(PathBuf::from).collect();
+        let ways = system.iter().chain(&in_sight).flat_map(|path| path.ancestors()).map(PathBuf::from).collect();
+        // Root's Python may be in a folder that is closed to nobody.
+        system.retain(|path| !is_roots || !request.plan.python.contains(path) || path.exists());
+        Ok(Self {
             is_roots,
             mounts,
-            uncovered: HashSet::new(),
-            open_ways: HashSet::new(),
-            system: system.clone(),
+            ways,
+            in_sight,
+            system,
             workspace: None,
             layer: None,
             stand_ins: StandIns::new(folders.stand_ins(), request.plan.layout.memory)?,
             folders,
-        };
-        for path in &system {
-            view.uncover(path);
-        }
-        for path in request.plan.python.iter().filter(|path| is_roots && !path.exists()) {
-            view.open_way_to(path);
-            view.open_way_to(&with_users_rights(|| path.canonicalize())?);
-        }
-        Ok(view)
+        })
     }
 
     /// What the layer held so far is dropped.
@@ -90,16 +87,28 @@ impl View {
     }
 
     pub fn open_way_to(&mut self, path: &Path) {
-        self.uncover(path);
-        self.open_ways.extend(path.ancestors().map(PathBuf::from));
+        self.ways.extend(path.ancestors().map(PathBuf::from));
         self.system.retain(|system| !path.starts_with(system));
     }
 
-    fn uncover(&mut self, path: &Path) {
-        for (covered, _) in redirections(&self.folders) {
-            let name = path.strip_prefix(covered).ok().and_then(|rest| rest.iter().next());
-            self.uncovered.extend(name.map(|name| Path::new(covered).join(name)));
+    /// For a host folder on the way to something: one that holds only the names that lead on.
+    pub fn listing_of(&mut self, folder: &Path) -> io::Result<Option<PathBuf>> {
+        if !self.ways.contains(folder) {
+            return Ok(None);
         }
+        let listing = self.stand_ins.folder(folder)?;
+        for way in self.ways.iter().filter(|way| way.parent() == Some(folder)) {
+            if let (Some(name), Ok(status)) = (way.file_name(), with_users_rights(|| way.symlink_metadata())) {
+                let entry = listing.join(name);
+                // It fails for those that an earlier listing has made.
+                let _ = match status.file_type() {
+                    kind if kind.is_dir() => fs::create_dir(entry),
+                    kind if kind.is_symlink() => symlink(".", entry),
+                    _ => fs::File::create_new(entry).map(drop),
+                };
+            }
+        }
+        Ok(Some(listing))
     }
 
     /// While the changes to the workspace are thrown away.
@@ -227,14 +236,21 @@ impl View {
             let located = locate(AT_FDCWD, &thread.folder_in_proc());
             return Found::new(path.clone(), path, Zone::Host, located).map(Some);
         }
-        let is_uncovered = parent.zone == Zone::Private && self.uncovered.contains(&path);
+        let is_on_the_way = self.ways.contains(&path);
+        let is_uncovered = is_on_the_way && parent.zone == Zone::Private;
         let mount = self.mounts.get(&path).cloned().or_else(|| is_uncovered.then(|| (Zone::Host, path.clone())));
         let is_mount = mount.is_some();
         let (zone, real_path) = mount.unwrap_or_else(|| (parent.zone, parent.real_path.join(name)));
         let look = || if is_mount { locate(AT_FDCWD, &real_path) } else { locate(parent.handle()?, name.as_ref()) };
-        let is_on_the_way = zone == Zone::Host && self.open_ways.contains(&path);
-        let needs_root = self.is_roots && (zone == Zone::Shared || is_on_the_way);
+        let needs_root = self.is_roots && (zone == Zone::Shared || (zone == Zone::Host && is_on_the_way));
         let located = if needs_root { with_users_rights(look) } else { look() };
+        if zone == Zone::Host && !is_on_the_way && !path.ancestors().any(|above| self.in_sight.contains(above)) {
+            // A link may be one of several on the way to a program.
+            let link = located.ok().filter(|file| file.metadata().is_ok_and(|status| status.is_symlink()));
+            let mut found = Found::new(path, real_path, zone, link.ok_or(Errno::ENOENT.into()))?;
+            found.is_direct = parent.is_direct && found.file.is_some();
+            return Ok(Some(found));
+        }
         let mut found = Found::new(path, real_path, zone, located)?;
         let is_way_closed = needs_root && (zone == Zone::Shared || parent.is(|status| status.mode() & 1 == 0));
         if is_way_closed || (parent.zone == Zone::Host && !parent.is_direct) {
