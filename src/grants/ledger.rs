@@ -8,9 +8,10 @@ use crate::config::GrantSettings;
 use crate::protocol::{FileAccess, Grant, GrantScope, HeldGrant};
 
 /// These need no grant. `docs/reference/packages.md` lists them.
-const WELL_KNOWN_PACKAGES: [&str; 16] = [
+const WELL_KNOWN_PACKAGES: [&str; 17] = [
     "beautifulsoup4",
     "httpx",
+    "ipython",
     "lxml",
     "matplotlib",
     "numpy",

@@ -65,10 +65,12 @@ pub struct Done {
     pub has_unrecorded_values: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Exception {
     pub name: String,
     pub traceback: String,
+    /// The traceback's last line offers to install it.
+    pub missing_module: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -1,9 +1,10 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use crate::protocol::{
-    Call, CellId, CellKind, ChangedFiles, Event, Failure, Lookup, Names, PERSON, Rule, SentReply, Shown,
+    Call, CellId, CellKind, ChangedFiles, Event, Failure, Lookup, NamedDisplay, Names, PERSON, Rule, SentReply, Shown,
 };
 
 /// Jupyter's own way to start a cell of shell commands.
@@ -24,6 +25,10 @@ pub struct Cell {
     pub state: CellState,
     pub micros: Option<u64>,
     pub outputs: Vec<Output>,
+    /// The `display_id` of each output that has one, by its place.
+    pub(crate) display_ids: BTreeMap<usize, String>,
+    /// A later cell has changed an output, so running this one again would not give the same.
+    pub was_updated_later: bool,
     pub failure: Option<Failure>,
     pub calls: Vec<Call>,
     pub lookups: Vec<Lookup>,
@@ -108,6 +113,25 @@ impl Cell {
         self.outputs.extend([Output::Gap(bytes), Output::Text(tail)]);
     }
 
+    pub(super) fn push_display(&mut self, display_id: String, shown: Shown) {
+        self.display_ids.insert(self.outputs.len(), display_id);
+        self.outputs.push(Output::Shown(shown));
+    }
+
+    pub(super) fn update_display(&mut self, display_id: &str, shown: &Shown) {
+        for (&place, _) in self.display_ids.iter().filter(|(_, id)| *id == display_id) {
+            if let Some(output) = self.outputs.get_mut(place) {
+                *output = Output::Shown(shown.clone());
+            }
+        }
+    }
+
+    pub(super) fn clear_outputs(&mut self) {
+        self.outputs = Vec::new();
+        self.display_ids.clear();
+        self.was_updated_later = false;
+    }
+
     pub(super) fn call_mut(&mut self, id: u64) -> Option<&mut Call> {
         self.calls.iter_mut().rfind(|call| call.id == id)
     }
@@ -143,7 +167,7 @@ impl Cell {
 
     /// Frees what takes most of its memory.
     pub(super) fn drop_content(&mut self) {
-        self.outputs = Vec::new();
+        self.clear_outputs();
         self.calls = Vec::new();
         self.lookups = Vec::new();
         self.replies = Vec::new();
@@ -175,10 +199,15 @@ impl Cell {
         if !self.rules.is_empty() {
             events.push(Event::Ruled { cell, rules: self.rules.clone() });
         }
-        events.extend(self.outputs.iter().cloned().map(|output| match output {
+        events.extend(self.outputs.iter().cloned().enumerate().map(|(place, output)| match output {
             Output::Text(text) => Event::Output { cell, text },
             Output::Gap(bytes) => Event::Skipped { cell, bytes, tail: String::new() },
-            Output::Shown(shown) => Event::Shown { cell, shown },
+            Output::Shown(shown) => match self.display_ids.get(&place).cloned() {
+                Some(display_id) => {
+                    Event::Displayed { cell, shown, named: NamedDisplay { display_id, is_update: false } }
+                }
+                None => Event::Shown { cell, shown },
+            },
         }));
         for call in &self.calls {
             events.push(Call { decision: None, micros: None, answer: None, ..call.clone() }.start_event(cell));

@@ -43,6 +43,8 @@ struct CellRecord {
     number: Option<u64>,
     /// Its error is an exception, whatever its name.
     raised: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    updated_later: bool,
     rules: Vec<Rule>,
     /// The runs before this one, each as a cell.
     earlier: Vec<Value>,
@@ -131,6 +133,7 @@ fn read_cell(json: Value, id: CellId) -> Cell {
         cell.is_in_sequence = record.number.is_some() && record.number == cell.number;
         cell.earlier = record.earlier.into_iter().map(|run| read_cell(run, id)).collect();
         cell.rules = record.rules;
+        cell.was_updated_later = record.updated_later;
         cell.author = record.author;
         cell.written_by = record.written_by;
         cell.micros = record.micros;
@@ -246,6 +249,7 @@ fn write_cell(cell: &Cell, ids: &mut HashSet<String>) -> Value {
             lookups: cell.lookups.clone(),
             number: if cell.is_in_sequence { cell.number } else { None },
             raised: cell.failure.as_ref().is_some_and(|failure| failure.kind.is_raised()),
+            updated_later: cell.was_updated_later,
             rules: cell.rules.clone(),
             earlier: cell.earlier.iter().map(|run| write_cell(run, &mut HashSet::new())).collect(),
         });

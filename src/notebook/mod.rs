@@ -16,7 +16,7 @@ use cell::ReplacedText;
 pub use cell::{Cell, CellState, Output, SHELL_MARK, gap_note};
 use serde_json::{Map, Value};
 
-use crate::protocol::{CellId, CellKind, Edit, Event, Failure, FailureKind, PERSON, Rewind};
+use crate::protocol::{CellId, CellKind, Edit, Event, Failure, FailureKind, PERSON, Rewind, Shown};
 
 const MAX_DELETED: usize = 50;
 
@@ -130,6 +130,13 @@ impl Notebook {
             Event::Output { cell, text } => self.change(cell, size, |cell| cell.push_text(&text)),
             Event::Skipped { cell, bytes, tail } => self.change(cell, 0, |cell| cell.skip_to(bytes, tail)),
             Event::Shown { cell, shown } => self.change(cell, size, |cell| cell.outputs.push(Output::Shown(shown))),
+            Event::Displayed { cell, shown, named } if named.is_update => {
+                self.update_display(cell, &named.display_id, &shown)
+            }
+            Event::Displayed { cell, shown, named } => {
+                self.change(cell, size, |cell| cell.push_display(named.display_id, shown))
+            }
+            Event::Cleared { cell } => self.change(cell, 0, Cell::clear_outputs),
             Event::CallStarted { cell, call } => self.change(cell, size, |cell| cell.calls.push(call)),
             Event::ConnectionStarted { cell, connection } => {
                 self.change(cell, size, |cell| cell.calls.push(connection.into()))
@@ -161,6 +168,16 @@ impl Notebook {
             }
             Event::Rewound { to, cause: Rewind::Undo } => self.undo_after(to),
             Event::Rewound { cause: Rewind::Restart, .. } => {}
+        }
+    }
+
+    fn update_display(&mut self, running: CellId, display_id: &str, shown: &Shown) {
+        let owners = self.cells().filter(|cell| cell.display_ids.values().any(|id| id == display_id));
+        for owner in owners.map(|cell| cell.id).collect::<Vec<_>>() {
+            self.change(owner, 0, |cell| {
+                cell.update_display(display_id, shown);
+                cell.was_updated_later |= owner != running;
+            });
         }
     }
 

@@ -72,6 +72,16 @@ pub enum Event {
         cell: CellId,
         shown: Shown,
     },
+    /// An output that can be updated, or an update, which reaches the outputs of that name in every cell.
+    Displayed {
+        cell: CellId,
+        shown: Shown,
+        named: NamedDisplay,
+    },
+    /// The cell has removed its outputs so far.
+    Cleared {
+        cell: CellId,
+    },
     CallStarted {
         cell: CellId,
         call: Call,
@@ -200,6 +210,12 @@ pub enum Shown {
         last: bool,
     },
     Image(Image),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedDisplay {
+    pub display_id: String,
+    pub is_update: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -398,6 +414,13 @@ impl Shown {
     pub fn note(note: &str) -> Self {
         Self::Value { text: format!("[{note}]"), data: None, last: false }
     }
+
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Value { text, data, .. } => text.len() + data.as_ref().map_or(0, String::len),
+            Self::Image(image) => image.base64.len(),
+        }
+    }
 }
 
 impl Event {
@@ -410,6 +433,8 @@ impl Event {
             | Self::Output { cell, .. }
             | Self::Skipped { cell, .. }
             | Self::Shown { cell, .. }
+            | Self::Displayed { cell, .. }
+            | Self::Cleared { cell }
             | Self::CallStarted { cell, .. }
             | Self::ConnectionStarted { cell, .. }
             | Self::Decided { cell, .. }
@@ -435,10 +460,7 @@ impl Event {
             | Self::EditedBy {
                 edit: Edit::Inserted { source: text, .. } | Edit::Written { source: text, .. }, ..
             } => text.len(),
-            Self::Shown { shown: Shown::Value { text, data, .. }, .. } => {
-                text.len() + data.as_ref().map_or(0, String::len)
-            }
-            Self::Shown { shown: Shown::Image(image), .. } => image.base64.len(),
+            Self::Shown { shown, .. } | Self::Displayed { shown, .. } => shown.size(),
             Self::CallStarted { call, .. } => call.arguments.len() + call.spelled.as_deref().map_or(0, str::len),
             Self::ConnectionStarted { connection, .. } => connection.method.len() + connection.host.len(),
             Self::CallEnded { answer, .. } => answer.size(),

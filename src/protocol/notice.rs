@@ -136,6 +136,8 @@ pub enum Subject {
     },
     /// The parameters of a server's `elicitation/create`.
     Form { server: String, params: Value },
+    /// A cell's `input()` or `getpass()`. [`Op::Fill`](super::Op::Fill) answers it with a string.
+    Input { prompt: String, is_password: bool },
     /// A paused agent's cell, to be allowed, amended or refused.
     Cell { author: String, source: String },
     /// Grants of one kind that a cell needs. [`Op::Allow`](super::Op::Allow) gives them.

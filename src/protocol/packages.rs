@@ -22,7 +22,11 @@ pub enum PackageRequest {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct InstallRequest {
+    /// Each may end with `--hash=` options.
     pub requirements: Vec<String>,
+    /// Limits on the versions of whatever is installed.
+    #[serde(default)]
+    pub constraints: Vec<String>,
     /// The TOML of a PEP 723 block, whose dependencies are required too.
     pub script: Option<String>,
     pub upgrade: bool,

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::event::CellKind;
+use super::event::{CellKind, NamedDisplay};
 use super::packages::PackageRequest;
 
 #[derive(Clone, Debug, Serialize)]
@@ -34,7 +34,7 @@ impl Request {
             b"call" | b"read_resource" | b"get_prompt" => serde_json::from_slice(json).map(Self::Call),
             b"memory" | b"save_tool" | b"save_file" => serde_json::from_slice(json).map(Self::Store),
             b"allow" | b"granted" => serde_json::from_slice(json).map(Self::Grant),
-            b"output" | b"show" | b"failing" => serde_json::from_slice(json).map(Self::Cell),
+            b"output" | b"show" | b"clear" | b"input" | b"failing" => serde_json::from_slice(json).map(Self::Cell),
             b"cells" | b"add_cell" | b"edit_cell" => serde_json::from_slice(json).map(Self::Notebook),
             b"install" | b"package_files" | b"package_data" => serde_json::from_slice(json).map(Self::Package),
             _ => serde_json::from_slice(json).map(Self::Lookup),
@@ -143,6 +143,16 @@ pub enum CellRequest {
     },
     Show {
         shown: Display,
+        named: Option<NamedDisplay>,
+    },
+    /// With `wait`, the output stays until there is more.
+    Clear {
+        wait: bool,
+    },
+    /// Asks the person for a line of text.
+    Input {
+        prompt: String,
+        is_password: bool,
     },
     /// The cell has raised, and is about to wait for the calls that it never awaited.
     Failing {},

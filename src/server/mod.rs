@@ -35,6 +35,7 @@ use crate::config::Toolset;
 use crate::protocol::{Op, Reply};
 use crate::registry::Registry;
 use crate::session::Agent;
+use crate::util::terminal_codes::without_terminal_codes;
 use crate::util::{locked, text};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -251,7 +252,8 @@ async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::
 
 fn result_of(Reply { text, images, failed }: Reply) -> CallToolResponse {
     let images = images.into_iter().map(|image| ContentBlock::image(&*image.base64, image.mime_type));
-    let mut content = if text.is_empty() { Vec::new() } else { vec![ContentBlock::text(text)] };
+    let mut content =
+        if text.is_empty() { Vec::new() } else { vec![ContentBlock::text(without_terminal_codes(&text))] };
     content.extend(images);
     if failed { CallToolResult::error(content) } else { CallToolResult::success(content) }.into()
 }

@@ -485,8 +485,11 @@ impl World {
                 kernel.contained = number;
                 kernel.running = None;
                 kernel.is_resuming = false;
-                let error =
-                    (choice > 6).then(|| Exception { name: "KeyError".into(), traceback: "KeyError: 1".into() });
+                let error = (choice > 6).then(|| Exception {
+                    name: "KeyError".into(),
+                    traceback: "KeyError: 1".into(),
+                    ..Exception::default()
+                });
                 Input::Done { number, outcome: Outcome { error, ..Outcome::default() } }
             }
             (10..15, Some(number)) => Input::Output { number, bytes: "text\n".into() },

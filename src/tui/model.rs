@@ -116,6 +116,8 @@ impl Model {
             Event::Output { .. }
                 | Event::Skipped { .. }
                 | Event::Shown { .. }
+                | Event::Displayed { .. }
+                | Event::Cleared { .. }
                 | Event::CallStarted { .. }
                 | Event::ConnectionStarted { .. }
                 | Event::CallEnded { .. }

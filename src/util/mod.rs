@@ -5,6 +5,7 @@ pub mod invisible_chars;
 pub mod lenient_json;
 pub mod python_syntax;
 pub mod secrets;
+pub mod terminal_codes;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -8,6 +8,7 @@ mod guards;
 mod hints;
 mod masks;
 mod mount;
+mod own_modules;
 mod path_guards;
 mod places;
 mod project;

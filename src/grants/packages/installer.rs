@@ -12,6 +12,7 @@ use pep440_rs::Version;
 use tokio::process::Command;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
+use super::requirement::HASH_OPTION;
 use super::target::Target;
 use super::user_settings::UserSettings;
 use crate::config::Paths;
@@ -108,7 +109,14 @@ impl Installer {
         }
         command.arg("--target").arg(job.destination);
         command.args(self.constraints.iter().map(|file| format!("--constraint={file}")));
-        command.arg("--constraint").arg(job.constraints).arg("--").args(&job.requirements);
+        command.arg("--constraint").arg(job.constraints);
+        if job.requirements.iter().any(|requirement| requirement.contains(HASH_OPTION)) {
+            let file = job.constraints.with_file_name("requirements.txt");
+            tokio::fs::write(&file, job.requirements.join("\n")).await?;
+            command.args(["--require-hashes", "--requirement"]).arg(file);
+        } else {
+            command.arg("--").args(&job.requirements);
+        }
         let mut child = command.env("TMPDIR", job.temporary).spawn().context("cannot start the installer")?;
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
         let lines = || AnyDelimiterCodec::new(b"\r\n".into(), Vec::new());

@@ -100,7 +100,8 @@ impl Packages {
         if plan.missing(&contents).is_empty() {
             return Ok(());
         }
-        for attempt in plan.attempts(&contents) {
+        let mut attempts = plan.attempts(&contents).into_iter().peekable();
+        while let Some(attempt) = attempts.next() {
             let job = Job {
                 target: &plan.target,
                 python: &plan.python,
@@ -112,7 +113,7 @@ impl Packages {
             };
             match installer.run(job, progress).await? {
                 Ok(()) => break,
-                Err(failed) if !attempt.pins.is_empty() && failed.is_unsolved() => {}
+                Err(failed) if attempts.peek().is_some() && !attempt.pins.is_empty() && failed.is_unsolved() => {}
                 Err(failed) => bail!(failed.explain(&plan.target)),
             }
         }

@@ -19,6 +19,7 @@ pub struct InstallPlan {
     pub python: Version,
     pub upgrade: bool,
     requirements: Vec<Requirement>,
+    constraints: Vec<Requirement>,
     own: BTreeMap<String, Version>,
     note: Option<String>,
 }
@@ -27,7 +28,7 @@ pub struct InstallPlan {
 #[derive(Debug, PartialEq)]
 pub struct Attempt {
     pub requirements: Vec<String>,
-    /// Each is `name==version`.
+    /// Constraints, such as `name==version`.
     pub pins: Vec<String>,
 }
 
@@ -44,6 +45,7 @@ impl InstallPlan {
             target: Target::parse(&request.interpreter)?,
             upgrade: request.upgrade,
             requirements: texts.iter().map(|text| Requirement::parse(text)).collect::<Result<_>>()?,
+            constraints: request.constraints.iter().map(|text| Requirement::parse(text)).collect::<Result<_>>()?,
             own: own.collect(),
             note: (!needed.contains(&python))
                 .then(|| format!("The script asks for Python {needed}, and this is {python}.")),
@@ -60,10 +62,16 @@ impl InstallPlan {
     pub fn missing(&self, site: &Contents) -> Vec<&Requirement> {
         let versions = self.versions(site);
         let is_met = |requirement: &Requirement| {
-            site.requirements.contains(&requirement.to_string())
-                || versions.get(requirement.name()).is_some_and(|version| requirement.is_met_by(version))
+            let version = versions.get(requirement.name());
+            let was_asked_for = site.requirements.contains(&requirement.to_string());
+            (was_asked_for || version.is_some_and(|version| requirement.is_met_by(version)))
+                && version.is_none_or(|version| self.constraints_allow(requirement.name(), version))
         };
         self.requirements.iter().filter(|requirement| self.upgrade || !is_met(requirement)).collect()
+    }
+
+    fn constraints_allow(&self, name: &str, version: &Version) -> bool {
+        self.constraints.iter().all(|constraint| constraint.name() != name || constraint.allows(version))
     }
 
     /// What the folder will answer for: the earlier requirements, each replaced by a new one of its name.
@@ -77,10 +85,17 @@ impl InstallPlan {
     }
 
     /// First with every version that is there held as it is. If they conflict, with all requirements solved anew.
-    pub fn attempts(&self, site: &Contents) -> [Attempt; 2] {
+    pub fn attempts(&self, site: &Contents) -> Vec<Attempt> {
+        let constraints: Vec<_> = self.constraints.iter().map(ToString::to_string).collect();
+        // With hashes, the request must name all that it needs, and the installer takes nothing else.
+        if self.requirements.iter().any(Requirement::has_hashes) {
+            let requirements = self.requirements.iter().map(Requirement::with_hashes).collect();
+            return vec![Attempt { requirements, pins: constraints }];
+        }
         let missing = self.missing(site);
         let must_change = |name: &str, version: &Version| {
             missing.iter().any(|wanted| wanted.name() == name && (self.upgrade || !wanted.allows(version)))
+                || !self.constraints_allow(name, version)
         };
         let held = self.versions(site).into_iter().filter(|(name, version)| !must_change(name, version));
         let all = self.all_requirements(site);
@@ -88,9 +103,9 @@ impl InstallPlan {
         let replaces = site.distributions.iter().any(|(name, old)| must_change(name, &old.version));
         let first = Attempt {
             requirements: if replaces { all.clone() } else { missing.iter().map(ToString::to_string).collect() },
-            pins: held.map(|(name, version)| format!("{name}=={version}")).collect(),
+            pins: held.map(|(name, version)| format!("{name}=={version}")).chain(constraints.clone()).collect(),
         };
-        [first, Attempt { requirements: all, pins: Vec::new() }]
+        vec![first, Attempt { requirements: all, pins: constraints }]
     }
 
     /// The same whether or not anything had to be fetched, so that a replay prints what the session did.

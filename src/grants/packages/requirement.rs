@@ -1,4 +1,4 @@
-//! What may be asked for: a name with extras, versions and a marker. Never an option, a path or a URL.
+//! What may be asked for: a name with extras, versions, a marker and hashes. Never another option, a path or a URL.
 
 use std::fmt;
 
@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::util::text;
 
+pub const HASH_OPTION: &str = " --hash=";
 const MAX_LENGTH: usize = 500;
 const ARCHIVES: [&str; 7] = [".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz"];
 const FORM: &str = "write a name with optional extras and versions, such as pandas[excel]>=2. \
@@ -19,6 +20,8 @@ pub struct Requirement {
     extras: Vec<String>,
     versions: VersionSpecifiers,
     marker: Option<String>,
+    /// Such as `sha256:…`. The file that is installed must have one of them.
+    hashes: Vec<String>,
 }
 
 impl Requirement {
@@ -27,6 +30,10 @@ impl Requirement {
     }
 
     fn read(text: &str) -> Result<Self> {
+        let mut parts = text.split(HASH_OPTION).map(str::trim);
+        let text = parts.next().unwrap_or_default();
+        let hashes: Vec<_> = parts.map(str::to_lowercase).collect();
+        ensure!(hashes.iter().all(|hash| is_hash(hash)), "a hash is sha256, sha384 or sha512, a colon, and hex digits");
         ensure!(text.len() <= MAX_LENGTH, "it is longer than {MAX_LENGTH} bytes");
         let (text, marker) = text.split_once(';').map_or((text, None), |(text, marker)| (text, Some(marker.trim())));
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " _.-*'\"()<>=!~".contains(letter);
@@ -45,11 +52,21 @@ impl Requirement {
             extras: extras.map(normal_name).collect::<Option<_>>().context(FORM)?,
             versions: versions.parse().ok().context(FORM)?,
             marker: marker.map(str::to_owned),
+            hashes,
         })
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn has_hashes(&self) -> bool {
+        !self.hashes.is_empty()
+    }
+
+    /// As a line of a requirements file.
+    pub fn with_hashes(&self) -> String {
+        self.hashes.iter().fold(self.to_string(), |line, hash| line + HASH_OPTION + hash)
     }
 
     /// Only an installer can tell what extras need.
@@ -69,6 +86,12 @@ impl fmt::Display for Requirement {
         let marker = self.marker.as_ref().map(|marker| format!("; {marker}")).unwrap_or_default();
         write!(formatter, "{}{extras}{}{marker}", self.name, self.versions.to_string().replace(' ', ""))
     }
+}
+
+fn is_hash(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(algorithm, digits)| {
+        ["sha256", "sha384", "sha512"].contains(&algorithm) && digits.chars().all(|digit| digit.is_ascii_hexdigit())
+    })
 }
 
 fn is_in_names(letter: char) -> bool {
@@ -109,7 +132,7 @@ mod tests {
     #[test]
     fn options_paths_and_urls_are_refused() {
         let refused = "|-r|--target=x|.|./a|/a|a/b|~a|a-1-py3-none-any.whl|a.tar.gz|a @ file:///a|git+https://a|a b|a[b|a[/]\
-            |a===../b|a\n--pre|a;|a; --pre|a; os_name == '/'|é|a==";
+            |a===../b|a\n--pre|a;|a; --pre|a; os_name == '/'|é|a==|a --hash=md5:0|a --hash=sha256:0 --pre";
         for text in refused.split('|') {
             assert!(Requirement::parse(text).is_err(), "{text}");
         }

@@ -248,8 +248,9 @@ impl KernelLink {
             Message::Undone(rollback) => return Some(Input::Undone(rollback)),
             Message::Inspected { id, names } => return Some(Input::Inspected { id, names }),
             Message::Request { id, json } => match Request::parse(&json) {
-                Ok(Request::Cell(CellRequest::Show { shown })) => {
-                    shown_of(shown, false, wants_images).map(move |shown| Input::Shown { id, shown }).boxed()
+                Ok(Request::Cell(CellRequest::Show { shown, named })) => {
+                    let wants_images = wants_images || named.as_ref().is_some_and(|named| named.is_update);
+                    shown_of(shown, false, wants_images).map(move |shown| Input::Shown { id, shown, named }).boxed()
                 }
                 request => {
                     let request =

@@ -71,6 +71,13 @@ impl Mounting {
             {
                 error.traceback.extend([WORKSPACE_HINT, &hint]);
             }
+            if let Some(error) = &mut done.error
+                && let Some(module) = error.missing_module.take()
+                && let Some(hint) = files.hint_for_module(module).await
+            {
+                error.traceback.truncate(error.traceback.rfind('\n').unwrap_or(0));
+                error.traceback.extend([WORKSPACE_HINT, &hint]);
+            }
             done
         }
     }

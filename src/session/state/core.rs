@@ -21,8 +21,8 @@ use super::resume::record::{self, Record};
 use crate::grants::{CellChanges, GrantMessage, Snapshot};
 use crate::kernel::{Death, Rollback, Setup};
 use crate::protocol::{
-    Answer, CellId, Decision, Edit, Event, Hello, Name, Notice, Op, Reply, Request, Role, RuleKind, ScriptNotice,
-    Shown, Status, Submission,
+    Answer, CellId, CellRequest, Decision, Edit, Event, Hello, Name, NamedDisplay, Notice, Op, Reply, Request, Role,
+    RuleKind, ScriptNotice, Shown, Status, Submission,
 };
 use crate::session::state::resume::history::RecordedSession;
 use crate::tools::Elicitation;
@@ -61,6 +61,7 @@ pub enum Input {
     Shown {
         id: RequestId,
         shown: Shown,
+        named: Option<NamedDisplay>,
     },
     Cancelled(RequestId),
     Script {
@@ -182,14 +183,18 @@ impl Core {
             Input::FilesChanged(changes) => cells.files_changed(changes, context.out),
             Input::FilesDone(outcome) => cells.files_done(outcome, context),
             Input::Output { number, bytes } => cells.output(number, &bytes, context.out),
+            Input::Requested { id, request: Ok(Request::Cell(CellRequest::Clear { wait })), .. } => {
+                cells.clear_output(wait, context.out);
+                context.out.command(Command::Answer(id, record::plain(Value::Null)));
+            }
             Input::Requested { id, bytes, request: Ok(request) } => {
                 context.requests.receive(id, bytes, request, context.out)
             }
             Input::Requested { id, request: Err(error), .. } => {
                 context.out.command(Command::Answer(id, Answer::Error(error)))
             }
-            Input::Shown { id, shown } => {
-                cells.show(shown, context.out);
+            Input::Shown { id, shown, named } => {
+                cells.show(shown, named, context.out);
                 context.out.command(Command::Answer(id, record::plain(Value::Null)));
             }
             Input::Cancelled(id) => context.requests.abandon(vec![id], context.out),

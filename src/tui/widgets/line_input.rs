@@ -19,6 +19,11 @@ impl LineInput {
         &self.0
     }
 
+    /// A dot for each character, to be shown in place of a password.
+    pub fn as_dots(&self) -> Self {
+        Self("•".repeat(self.0.chars().count()))
+    }
+
     /// False if the key is not for editing.
     pub fn key(&mut self, key: KeyEvent) -> bool {
         let text = &mut self.0;

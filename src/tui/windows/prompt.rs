@@ -14,6 +14,7 @@ pub struct Prompt {
     title: String,
     placeholder: &'static str,
     input: LineInput,
+    is_hidden: bool,
     accept: Accept,
     frame: Frame,
 }
@@ -21,11 +22,23 @@ pub struct Prompt {
 impl Prompt {
     pub fn new(title: &str, placeholder: &'static str, accept: impl Fn(&str, &mut Context<'_>) + 'static) -> Self {
         let accept = Box::new(accept);
-        Self { title: title.into(), placeholder, input: LineInput::default(), accept, frame: Frame::default() }
+        Self {
+            title: title.into(),
+            placeholder,
+            input: LineInput::default(),
+            is_hidden: false,
+            accept,
+            frame: Frame::default(),
+        }
     }
 
     pub fn with_text(self, text: &str) -> Self {
         Self { input: LineInput::new(text), ..self }
+    }
+
+    /// For a password.
+    pub fn hidden(self) -> Self {
+        Self { is_hidden: true, ..self }
     }
 }
 
@@ -58,7 +71,8 @@ impl Component for Prompt {
 
     fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
         self.frame.view(canvas, &self.title, "");
-        let cursor = self.input.view(canvas, self.frame.inside(), self.placeholder);
+        let input = if self.is_hidden { &self.input.as_dots() } else { &self.input };
+        let cursor = input.view(canvas, self.frame.inside(), self.placeholder);
         canvas.set_cursor(cursor);
     }
 }

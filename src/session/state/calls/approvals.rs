@@ -20,6 +20,8 @@ const CLIENT_ABSENCE_TIMEOUT: Duration = Duration::from_secs(600);
 pub enum Purpose {
     Request(RequestId),
     Form(oneshot::Sender<Value>),
+    /// A request for a line of text, which only a screen is asked for.
+    Input(RequestId),
     /// Whatever needs the grants that the question names.
     Grant,
 }
@@ -79,7 +81,15 @@ impl Approvals {
     pub fn requests(&self) -> impl Iterator<Item = (RequestId, u64)> {
         self.open.iter().filter_map(|(&id, open)| match open.purpose {
             Purpose::Request(request) => Some((request, id)),
-            Purpose::Form(_) | Purpose::Grant => None,
+            Purpose::Form(_) | Purpose::Input(_) | Purpose::Grant => None,
+        })
+    }
+
+    /// Each request for a line of text, with its question's id.
+    pub fn inputs(&self) -> impl Iterator<Item = (RequestId, u64)> {
+        self.open.iter().filter_map(|(&id, open)| match open.purpose {
+            Purpose::Input(request) => Some((request, id)),
+            _ => None,
         })
     }
 
@@ -94,7 +104,7 @@ impl Approvals {
     pub fn request_of(&self, question: u64) -> Option<RequestId> {
         match self.open.get(&question)?.purpose {
             Purpose::Request(request) => Some(request),
-            Purpose::Form(_) | Purpose::Grant => None,
+            Purpose::Form(_) | Purpose::Input(_) | Purpose::Grant => None,
         }
     }
 
@@ -112,6 +122,7 @@ impl Approvals {
             let expires = open.expires.take();
             match &open.purpose {
                 Purpose::Form(answer) if answer.is_closed() || !has_screen => unattended.push(id),
+                Purpose::Input(_) if !has_screen => unattended.push(id),
                 _ if has_screen || open.put_to.is_some() => {}
                 _ if in_forms.iter().any(|(cell, call)| *cell == open.question.cell && open.call() == Some(call)) => {}
                 _ => match asker(open.question.cell) {

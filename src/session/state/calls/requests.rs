@@ -19,9 +19,11 @@ use crate::session::state::effects::{Command, Effects, Job, PeerId, RequestId, W
 use crate::session::state::replies::AskTarget;
 use crate::session::state::resume::record::{self, Record};
 use crate::tools::Elicitation;
-use crate::util::text;
+use crate::util::{secrets, text};
 
 const MAX_REASON: usize = 2000;
+const NOBODY_TO_TYPE: &str =
+    "there is nobody to type an answer, since no screen is open. The user can run `sandbook` to open one";
 
 #[derive(Default)]
 pub struct Requests {
@@ -103,6 +105,10 @@ impl Requests {
         if let Request::Package(request) = request {
             return self.package(id, origin, request, out);
         }
+        // No record has a password, so even a resume asks for it.
+        if let Request::Cell(CellRequest::Input { prompt, is_password: true }) = &request {
+            return self.ask_for_input(id, origin, prompt, true, out);
+        }
         if let Some(answer) = self.recorded(origin, &request) {
             return self.calls.end(id, answer, out);
         }
@@ -118,12 +124,21 @@ impl Requests {
             Request::Grant(request) => Job::Grant(request),
             Request::Notebook(request) => Job::Notebook { request, author: self.authorship.author().into() },
             Request::Cell(CellRequest::Output { cell, start, limit }) => Job::ReadOutput { number: cell, start, limit },
+            Request::Cell(CellRequest::Input { prompt, .. }) => {
+                self.lookup_keys.insert(id, key);
+                return self.ask_for_input(id, origin, &prompt, false, out);
+            }
             Request::Call(_) | Request::Cell(_) | Request::Package(_) => {
                 return self.calls.end(id, record::plain(Value::Null), out);
             }
         };
         self.lookup_keys.insert(id, key);
         out.work(Work::Start(id, job));
+    }
+
+    fn ask_for_input(&mut self, id: RequestId, origin: Origin, prompt: &str, is_password: bool, out: &mut Effects) {
+        let about = Subject::Input { prompt: text::shorten(prompt, MAX_REASON), is_password };
+        self.approvals.ask(origin.cell, about, Purpose::Input(id), out);
     }
 
     /// A record cannot stand in for a package, so a run from it installs what is missing. Only a failure is recalled.
@@ -265,7 +280,17 @@ impl Requests {
         judge: Judge,
         out: &mut Effects,
     ) {
-        let Some(Purpose::Request(id)) = self.approvals.close(question, out) else { return };
+        let id = match self.approvals.close(question, out) {
+            Some(Purpose::Request(id)) => id,
+            Some(Purpose::Input(id)) if decision == Decision::Unattended => {
+                return self.answered(id, Answer::Error(NOBODY_TO_TYPE.into()), out);
+            }
+            Some(Purpose::Input(id)) => {
+                let words = format!("no answer was given by the user{}", quoted_reason(reason));
+                return self.answered(id, Answer::Error(words), out);
+            }
+            _ => return,
+        };
         let is_sent = self.apply(id, decision, reason, judge, out);
         let Some((target, origin)) = self.calls.target(id).zip(self.calls.origin_of(id)) else { return };
         let is_late = !self.is_cell_running || self.calls.origin().is_some_and(|last| last.number != origin.number);
@@ -314,10 +339,20 @@ impl Requests {
     }
 
     pub fn fill(&mut self, question: u64, content: Option<Value>, judge: Judge, out: &mut Effects) {
-        if self.approvals.request_of(question).is_some() {
-            self.close_question(question, Decision::Refused, None, judge, out);
-        } else if let (Some(Purpose::Form(answer)), Some(content)) = (self.approvals.close(question, out), content) {
-            let _ = answer.send(content);
+        let content = match content {
+            Some(content) if self.approvals.request_of(question).is_none() => content,
+            _ => return self.close_question(question, Decision::Refused, None, judge, out),
+        };
+        let is_password = self
+            .questions()
+            .any(|open| open.id == question && matches!(open.about, Subject::Input { is_password: true, .. }));
+        if is_password && let Some(password) = content.as_str() {
+            secrets::remember_one(password);
+        }
+        match self.approvals.close(question, out) {
+            Some(Purpose::Form(answer)) => drop(answer.send(content)),
+            Some(Purpose::Input(id)) => self.answered(id, record::plain(content), out),
+            _ => {}
         }
     }
 
@@ -354,7 +389,7 @@ impl Requests {
 
     /// Gives up requests, which cancels them at their servers.
     pub fn abandon(&mut self, ids: Vec<RequestId>, out: &mut Effects) {
-        let questions: HashMap<_, _> = self.approvals.requests().collect();
+        let questions: HashMap<_, _> = self.approvals.requests().chain(self.approvals.inputs()).collect();
         for id in ids {
             if let Some(&question) = questions.get(&id) {
                 self.approvals.close(question, out);

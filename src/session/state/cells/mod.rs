@@ -34,7 +34,8 @@ use crate::grants::CellChanges;
 use crate::kernel::{Exception, Setup};
 use crate::notebook::session_magics::{has_code, restarts_after};
 use crate::protocol::{
-    CellId, Event, Failure, FailureKind, Names, Notice, Question, Reply, Role, Shown, Status, SubmissionKind,
+    CellId, Event, Failure, FailureKind, NamedDisplay, Names, Notice, Question, Reply, Role, Shown, Status,
+    SubmissionKind,
 };
 use crate::util::{files, text};
 
@@ -271,10 +272,16 @@ impl Cells {
         self.last.as_ref().is_some_and(|last| last.run.has_room_for_images())
     }
 
-    pub fn show(&mut self, shown: Shown, out: &mut Effects) {
+    pub fn show(&mut self, shown: Shown, named: Option<NamedDisplay>, out: &mut Effects) {
         self.show_to_script(&shown, out);
         if let Some(run) = self.run_mut() {
-            run.show(shown, out);
+            run.show(shown, named, out);
+        }
+    }
+
+    pub fn clear_output(&mut self, wait: bool, out: &mut Effects) {
+        if let Some(run) = self.run_mut() {
+            run.clear_output(wait, out);
         }
     }
 
@@ -288,7 +295,7 @@ impl Cells {
             return;
         }
         for shown in shown {
-            run.show(shown, context.out);
+            run.show(shown, None, context.out);
         }
         if let Some(record) = clock_and_random
             && record.len() <= MAX_RECORDED_BYTES_OF_A_CELL.min(MAX_RECORDED_BYTES - self.recorded_bytes)
@@ -307,7 +314,7 @@ impl Cells {
             context.requests.abandon_last_cells(context.out);
         }
         let hint = if misses_old_name && !self.resume.has_resumed() { RESUME_HINT } else { "" };
-        let raised = |Exception { name, traceback }| {
+        let raised = |Exception { name, traceback, .. }| {
             Failure::new(FailureKind::Raised(text::shorten(&name, 200)), traceback + hint)
         };
         let failure = stopped.or(error.map(raised));

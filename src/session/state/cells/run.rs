@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use super::transcript::Transcript;
 use crate::notebook::{Cell, Notebook};
-use crate::protocol::{CellId, Event, Failure, FailureKind, Image, Names, Reply, Shown};
+use crate::protocol::{CellId, Event, Failure, FailureKind, Image, NamedDisplay, Names, Reply, Shown};
 use crate::session::state::effects::{Dispatch, Effects};
 use crate::util::secrets;
+use crate::util::terminal_codes::{TerminalCodeFilter, without_terminal_codes};
 use crate::util::text::{self, Utf8Stream};
 
 /// Past this, the journal and the screens get only the end of the output, now and then.
@@ -21,6 +22,9 @@ pub const MAX_IMAGES: usize = 20;
 pub const TOO_MANY_IMAGES: &str = "image not shown: this cell has too many";
 /// Some clients read messages of 10 MiB at most.
 pub const MAX_IMAGE_BYTES: usize = 9 << 20;
+/// With those that were cleared or updated, as the frames of an animation are.
+const MAX_RECORDED_IMAGE_BYTES: usize = 128 << 20;
+const BYTES_OF_AN_EVENT: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
@@ -52,6 +56,11 @@ pub struct Run {
     transcript: Transcript,
     images: Vec<Image>,
     images_shown: usize,
+    recorded_image_bytes: usize,
+    /// The latest output with its `display_id`. It stays out of the reply while an update could replace it.
+    last_display: Option<(String, Shown)>,
+    clears_at_next_output: bool,
+    terminal_codes: TerminalCodeFilter,
     decoder: Utf8Stream,
     /// Output that may be the start of a secret, which the journal could not recognise in two parts.
     withheld: String,
@@ -77,6 +86,10 @@ impl Run {
             transcript: Transcript::default(),
             images: Vec::new(),
             images_shown: 0,
+            recorded_image_bytes: 0,
+            last_display: None,
+            clears_at_next_output: false,
+            terminal_codes: TerminalCodeFilter::default(),
             decoder: Utf8Stream::default(),
             withheld: String::new(),
             streams_all: matches!(output_mode, OutputMode::Unlimited),
@@ -168,12 +181,14 @@ impl Run {
         if text.is_empty() {
             return;
         }
-        self.transcript.push(&text);
+        self.begin_output(out);
+        let plain = self.terminal_codes.push(&text).into_owned();
+        self.transcript.push(&plain);
         if self.streams(text.len()) {
             self.withheld += &text;
             self.stream(secrets::known().unfinished_end(&self.withheld), out);
         }
-        self.keep(text, out);
+        self.keep(plain, out);
     }
 
     /// Sends the output that is withheld, but for its last `kept` bytes.
@@ -189,7 +204,7 @@ impl Run {
     }
 
     fn line(&mut self, text: &str, out: &mut Effects) {
-        let line = self.transcript.push_line(text);
+        let line = self.transcript.push_line(&without_terminal_codes(text));
         self.keep(line, out);
     }
 
@@ -219,32 +234,94 @@ impl Run {
     }
 
     pub fn has_room_for_images(&self) -> bool {
-        self.images_shown < MAX_IMAGES
+        self.images_shown < MAX_IMAGES || self.clears_at_next_output
     }
 
-    pub fn show(&mut self, shown: Shown, out: &mut Effects) {
+    pub fn show(&mut self, shown: Shown, named: Option<NamedDisplay>, out: &mut Effects) {
+        let is_update = named.as_ref().is_some_and(|named| named.is_update);
+        let display_id = named.as_ref().map(|named| named.display_id.clone());
+        if is_update {
+            self.last_display.take_if(|(last_id, _)| Some(&*last_id) == display_id.as_ref());
+            self.settle_last_display(out);
+        } else {
+            self.begin_output(out);
+        }
         self.stream(0, out);
-        let image_bytes = |image| self.images.iter().chain([image]).map(|image| image.base64.len()).sum::<usize>();
-        match &shown {
-            Shown::Image(_) if !self.has_room_for_images() => {
-                return self.show(Shown::note(TOO_MANY_IMAGES), out);
-            }
-            Shown::Image(image) if image_bytes(image) > MAX_IMAGE_BYTES => {
-                let most = text::size(MAX_IMAGE_BYTES as u64);
-                return self.show(Shown::note(&format!("image not shown: a cell's images may take {most}")), out);
+        let shown = match &shown {
+            Shown::Image(image) => self.refuse_image(image, is_update).map_or(shown, |reason| Shown::note(&reason)),
+            Shown::Value { .. } => shown,
+        };
+        match display_id {
+            Some(display_id) => self.last_display = Some((display_id, shown.clone())),
+            None => self.add_to_reply(&shown, out),
+        }
+        if matches!(shown, Shown::Image(_)) {
+            self.recorded_image_bytes += shown.size();
+        } else if !self.streams(shown.size() + 1) {
+            return;
+        }
+        let cell = self.cell;
+        let event = match named {
+            Some(named) => Event::Displayed { cell, shown, named },
+            None => Event::Shown { cell, shown },
+        };
+        self.emit(event, out);
+    }
+
+    /// Why the image is not shown, if it is not.
+    fn refuse_image(&self, image: &Image, is_update: bool) -> Option<String> {
+        let reply_bytes: usize = self.images.iter().chain([image]).map(|image| image.base64.len()).sum();
+        if self.recorded_image_bytes > MAX_RECORDED_IMAGE_BYTES || !(is_update || self.has_room_for_images()) {
+            Some(TOO_MANY_IMAGES.into())
+        } else if reply_bytes > MAX_IMAGE_BYTES && !is_update {
+            Some(format!("image not shown: a cell's images may take {}", text::size(MAX_IMAGE_BYTES as u64)))
+        } else {
+            None
+        }
+    }
+
+    fn add_to_reply(&mut self, shown: &Shown, out: &mut Effects) {
+        match shown {
+            Shown::Value { text, .. } => self.line(text, out),
+            // Only an update comes this far, and the latest tells the most.
+            Shown::Image(image) if self.images_shown >= MAX_IMAGES => {
+                self.images.pop();
+                self.images.push(image.clone());
             }
             Shown::Image(image) => {
                 self.images.push(image.clone());
                 self.images_shown += 1;
             }
-            Shown::Value { text, data, .. } => {
-                self.line(text, out);
-                if !self.streams(text.len() + 1 + data.as_ref().map_or(0, String::len)) {
-                    return;
-                }
-            }
         }
-        self.emit(Event::Shown { cell: self.cell, shown }, out);
+    }
+
+    fn settle_last_display(&mut self, out: &mut Effects) {
+        if let Some((_, shown)) = self.last_display.take() {
+            self.add_to_reply(&shown, out);
+        }
+    }
+
+    fn begin_output(&mut self, out: &mut Effects) {
+        if self.clears_at_next_output {
+            self.clear_output(false, out);
+        }
+        self.settle_last_display(out);
+    }
+
+    /// What was cleared is in no later reply either, but `runtime.output` has it.
+    pub fn clear_output(&mut self, wait: bool, out: &mut Effects) {
+        self.clears_at_next_output = wait;
+        if wait {
+            return;
+        }
+        self.settle_last_display(out);
+        self.stream(0, out);
+        self.transcript.take();
+        self.images.clear();
+        self.images_shown = 0;
+        if self.streams(BYTES_OF_AN_EVENT) {
+            self.emit(Event::Cleared { cell: self.cell }, out);
+        }
     }
 
     pub fn record_clock_and_random(&mut self, record: Arc<str>, out: &mut Effects) {
@@ -274,6 +351,7 @@ impl Run {
         self.is_finished = true;
         let rest = self.decoder.finish();
         self.text(rest, out);
+        self.settle_last_display(out);
         self.catch_up(out);
         if let Some(failure) = &failure {
             self.line(&failure.text, out);
@@ -288,6 +366,7 @@ impl Run {
 
     /// What has come since this was last asked.
     pub fn take_reply(&mut self, out: &mut Effects) -> Reply {
+        self.settle_last_display(out);
         self.catch_up(out);
         let how_to_read = |start| format!("Read on with print(runtime.output({}, start={start}))", self.number);
         let text = self.transcript.take().abridged(how_to_read);

@@ -17,6 +17,9 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A unified diff, if the outputs are not the same.
 pub fn difference(before: &Cell, after: &Cell) -> Option<String> {
+    if before.was_updated_later && before.failure.as_ref().map(summary) == after.failure.as_ref().map(summary) {
+        return None;
+    }
     // Its output tells of files, which are not changed a second time.
     if undo_request(&before.source).is_some() {
         return None;

@@ -12,7 +12,7 @@ use ratatui::style::Style;
 use serde_json::json;
 use wording::QuestionText;
 
-use crate::protocol::{Decision, Op, Question, Subject};
+use crate::protocol::{Decision, Op, PERSON, Question, Subject};
 use crate::tui::canvas::{Canvas, inset, take_bottom};
 use crate::tui::commands::{Command, Scope, key_of};
 use crate::tui::component::{Component, Context, Effect, WindowPurpose};
@@ -52,6 +52,11 @@ impl Questions {
                 _ => "A question waits for you".into(),
             };
             context.emit(Effect::Notify(title));
+            // An agent's cell must not catch keys that were meant for something else.
+            let author = context.model.cell(question.cell).and_then(|cell| cell.author.as_deref());
+            if author == Some(PERSON) && matches!(question.about, Subject::Input { .. }) {
+                answer(question, Command::Allow, context);
+            }
         }
     }
 
@@ -109,6 +114,13 @@ fn answer(Question { id, about, .. }: &Question, command: Command, context: &mut
             Some(form) => context.open_for(WindowPurpose::Answering(question), form),
             None => context.send(Op::Fill { question, content: Some(json!({})) }),
         },
+        (Command::Allow, Subject::Input { prompt, is_password }) => {
+            let title = text::printable(prompt.trim().lines().last().unwrap_or("Input"));
+            let window = Prompt::new(&title, "", move |text, context| {
+                context.send(Op::Fill { question, content: Some(text.into()) })
+            });
+            context.open_for(WindowPurpose::Answering(question), if *is_password { window.hidden() } else { window });
+        }
         (Command::Allow | Command::AllowAlways, Subject::Grant { grants }) => {
             context.send(Op::Allow { grants: grants.clone(), remember: command == Command::AllowAlways })
         }

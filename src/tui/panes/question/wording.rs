@@ -43,6 +43,11 @@ impl QuestionText {
                 ["message", "url"].iter().filter_map(|key| params[key].as_str()).flat_map(plain_lines).collect(),
                 &[(Allow, "answer"), (Refuse, "decline")],
             ),
+            Subject::Input { prompt, is_password } => (
+                format!("A cell asks for {}", if *is_password { "a password" } else { "input" }),
+                plain_lines(prompt),
+                &[(Allow, "answer"), (Refuse, "decline")],
+            ),
             Subject::Grant { grants } => (
                 format!("Grant {}?", grants.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
                 grants
