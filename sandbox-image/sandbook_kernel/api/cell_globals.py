@@ -8,7 +8,8 @@ from _frozen_importlib import ModuleSpec
 from types import ModuleType
 
 from ..compiler import nodes, user_modules
-from ..worker import hooks
+from ..packages import child_pip
+from ..worker import hooks, prompts
 from . import proxies, runtime, storage
 
 TYPE_CHECKING = False
@@ -24,8 +25,9 @@ STORED_NAMES = {
     "sandbook_kernel.api.values": "sandbook_kernel.values",
     "sandbook_kernel.api.proxies": "sandbook_kernel.proxies",
     "sandbook_kernel.output.display": "sandbook_kernel.display",
-    "sandbook_kernel.output.ipython_display": "sandbook_kernel.rich",
 }
+# Older saved tools import IPython's `Markdown` and its kin from there.
+STORED_DISPLAY_MODULE = "sandbook_kernel.rich"
 MAX_TABLE_CELL = 200
 STORAGE_FUNCTIONS = (
     storage.save_memory,
@@ -41,11 +43,12 @@ STORAGE_FUNCTIONS = (
 )
 
 
-def display(*values: object) -> None:
-    """Shows values to the agent and the person: images, figures, tables and anything else."""
+def display(*values: object, **options: object) -> Any:
+    """Shows values to the agent and the person: images, figures, tables and anything else. It takes IPython's options,
+    such as `display_id`."""
     from ..output.display import display
 
-    display(*values)
+    return display(*values, **options)
 
 
 def _help(*subjects: Any) -> None:
@@ -71,6 +74,8 @@ def install() -> None:
     vars(builtins).update(functions, runtime=runtime, mcp_servers=proxies.by_name, help=_help)
     vars(builtins)[nodes.UNHIDE] = _unhide
     user_modules.install()
+    prompts.install()
+    child_pip.install()
 
     package = ModuleType("mcp")
     servers = ModuleType(SERVERS_PACKAGE)
@@ -79,6 +84,7 @@ def install() -> None:
     sys.modules.update({"mcp": package, "mcp.runtime": runtime, "runtime": runtime, SERVERS_PACKAGE: servers})
     sys.meta_path.insert(0, _Importer(lambda name: name.rpartition(".")[0] == SERVERS_PACKAGE, _load_server))
     sys.meta_path.append(_Importer(lambda name: name in STORED_NAMES.values(), _load_by_stored_name))
+    sys.meta_path.append(_Importer(STORED_DISPLAY_MODULE.__eq__, _load_stored_display))
     # Saved tools import it from there.
     display.__module__ = "sandbook_kernel.api"
     vars(sys.modules[display.__module__])["display"] = display
@@ -135,6 +141,15 @@ def _load_by_stored_name(module: ModuleType) -> None:
     name = next(name for name, stored in STORED_NAMES.items() if stored == module.__name__)
     __import__(name)
     sys.modules[module.__name__] = sys.modules[name]
+
+
+def _load_stored_display(module: ModuleType) -> None:
+    """IPython comes with the first call, since saved tools are defined before any cell can install it."""
+
+    def function_named(name: str) -> Callable[..., object]:
+        return lambda *values, **options: getattr(__import__("IPython.display").display, name)(*values, **options)
+
+    vars(module).update({name: function_named(name) for name in ("Markdown", "Image", "JSON", "clear_output")})
 
 
 def _show_figures_inline(pyplot: ModuleType) -> None:

@@ -10,9 +10,10 @@ from types import CodeType, CoroutineType
 
 from .. import CELL_FILE_PREFIX
 from ..api import calls
+from ..magics import ipython
 from ..worker import hooks
 from ..worker.names import Usage
-from . import nodes
+from . import bare_magics, nodes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 WORDS_THAT_NEED_REWRITING = "await async def return lambda gather create_task run_until runtime. display(".split()
 # A cell that defines nothing needs its source only for its tracebacks, and all that is kept slows each checkpoint.
 MAX_PASSING_SOURCES = 1000
+PASTED_PROMPT = r"\s*(>>>|In \[\d+\]:) "
 COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 _sources: dict[str, str] = {}
@@ -38,10 +40,12 @@ class Cell:
         self.value: Any = None
         # Those that have lines of their own, if a PEP 723 block may be among them.
         self.comments = ""
+        self.needs_ipython = False
         self._namespace = namespace
         self._has_returned = False
         self._filename = f"{CELL_FILE_PREFIX}{name}>"
         source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        source = _as_ipython_reads(source, namespace)
         if "asyncio" in source:
             vars(builtins)["asyncio"] = __import__("asyncio")
         # One, unless the source is a script of several cells.
@@ -53,9 +57,12 @@ class Cell:
         """Runs a part, or returns a coroutine if it has a top-level `await`."""
         self.value = None
         self._has_returned = False
+        self.provide_builtins()
+        return eval(part, self._namespace)
+
+    def provide_builtins(self) -> None:
         provided = {nodes.KEEP: self._keep, nodes.RETURN: self._return, nodes.HAS_RETURNED: lambda: self._has_returned}
         vars(builtins).update(provided)
-        return eval(part, self._namespace)
 
     def _keep(self, value: object) -> None:
         self.value = value
@@ -92,13 +99,17 @@ class Cell:
     def _compile(self, tree: _ast.Module, source: str, section: Section | None = None) -> CodeType:
         global _future_flags
         self.usage.note(tree)
-        nodes.keep_last_value(tree, source)
+        if any(name in source for name in ipython.NAMES_THAT_NEED_IT):
+            names = (getattr(node, "id", None) or getattr(node, "name", None) for node in nodes.walk(tree))
+            self.needs_ipython |= any(name in ipython.NAMES_THAT_NEED_IT for name in names)
+        if ipython.shell:
+            tree = ipython.shell.transform_ast(tree)
+            nodes.show_more_values(tree, ipython.shell.ast_node_interactivity)
+        if not ipython.shell or ipython.shell.ast_node_interactivity != "none":
+            nodes.keep_last_value(tree, source)
         if section:
+            self.usage.note(nodes.reading(section.words_in_magics))
             section.finish(tree)
-        if "IPython" in source:
-            from .dialect import redirect_ipython_imports
-
-            redirect_ipython_imports(tree)
         if "return" in source:
             nodes.allow_return(tree, self._filename)
         if calls.holders or any(word in source for word in WORDS_THAT_NEED_REWRITING):
@@ -108,6 +119,15 @@ class Cell:
         code: CodeType = compile(tree, self._filename, "exec", _flags(), dont_inherit=True)
         _future_flags |= code.co_flags & FUTURE_FLAGS
         return code
+
+
+def _as_ipython_reads(source: str, namespace: dict[str, Any]) -> str:
+    """A line such as `ls` gets its `%`, and pasted prompts go."""
+    if source.lstrip().startswith((">>> ", "In [")) and __import__("re").match(PASTED_PROMPT, source):
+        source = ipython.require().transform_cell(source)
+    for transform in ipython.shell.input_transformers_post if ipython.shell else ():
+        source = "".join(transform(source.splitlines(keepends=True)))
+    return bare_magics.with_mark(source, namespace)
 
 
 def _flags() -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _ast as ast
 import re
 
-from ..magics import commands
+from ..magics import commands, ipython
 from .nodes import blocks_of, call_builtin, place_of, walk
 
 # Patterns that a lone magic does not need are compiled when they are first used.
@@ -21,7 +21,7 @@ TARGET = r"[^\W\d][\w.]*(?:\[[^\]\n]*\])*"
 LINE_MAGIC = re.compile(
     rf"([ \t]*)((?:{TARGET}[ \t]*,[ \t]*)*{TARGET}[ \t]*=[ \t]*)?(!!?|%%?\w+|pip3?(?= +install ))[ \t]*((?:.*\\\n)*.*)"
 )
-SUBJECT = r"[^\W\d][\w.]*(?:\[[^\]\n]*\][\w.]*)*"
+SUBJECT = r"%{0,2}(?:[^\W\d]|\*)[\w.*]*(?:\[[^\]\n]*\][\w.]*)*"
 QUESTION = rf"([ \t]*)(?:(\?\??)[ \t]*({SUBJECT})|({SUBJECT})(\?\??))[ \t]*(?:#.*)?$"
 # What decides where a statement ends: comments, strings, brackets and line ends.
 STRINGS = (rf"{q * 3}[^\\{q}]*(?:(?:\\.|{q}(?!{q * 2}))[^\\{q}]*)*{q * 3}|{q}(?:\\.|[^\\{q}\n])*{q}" for q in "'\"")
@@ -41,11 +41,14 @@ class Section:
         self._timed_lines: set[int] = set()
         self._timed_from: int | None = None
         self.next_line = first_line
+        # The words in its magics, any of which may be a variable that they read.
+        self.words_in_magics: set[str] = set()
         self.has_code = self.is_fenced = False
 
     def add(self, written: str, python: str) -> None:
         if python and python != written:
             self._magic_lines.add(self.next_line)
+            self.words_in_magics.update(re.findall(r"\w+", written))
         self._pieces.append((written, python))
         self.has_code = self.has_code or bool(python)
         self.next_line += written.count("\n")
@@ -104,7 +107,7 @@ class Section:
 
 def _timed(statements: list[ast.stmt]) -> ast.stmt:
     place = place_of(statements[0])
-    timer = call_builtin(commands.BUILTIN, ast.Constant("%time", **place))
+    timer = call_builtin(commands.BUILTIN, ast.Constant(commands.TIMER, **place))
     return ast.With([ast.withitem(timer)], statements, **place)
 
 
@@ -125,24 +128,24 @@ def _end_of_statement(source: str, start: int) -> int:
     return len(source)
 
 
-def _magic(name: str, *arguments: str) -> str:
-    return f"{commands.BUILTIN}({', '.join(map(repr, (name, *arguments)))})"
+def _magic(name: str, line: str, *body: str) -> str:
+    """The call is made from the cell's own frame, since IPython looks there for variables."""
+    if commands.has(name, line):
+        return f"{commands.BUILTIN}({', '.join(map(repr, (name, line, *body)))})"
+    method = "run_cell_magic" if body else "run_line_magic"
+    return f"{ipython.BUILTIN}().{method}({', '.join(map(repr, (name.lstrip('%'), line, *body)))})"
+
+
+def _question(marks: str, subject: str) -> str:
+    if subject.startswith("mcp_") and "*" not in subject:
+        return f"print({subject}.__doc__)"
+    return _magic("%psearch" if "*" in subject else "%pinfo2" if marks == "??" else "%pinfo", subject)
 
 
 def translate(source: str, filename: str) -> list[Section]:
     """A script whose code starts after a `# %%` line has a section for each of its cells."""
     source = INLINE_FENCE.sub(r"\1\3", source)
     return _Reader(source if source.endswith("\n") else source + "\n", filename).sections()
-
-
-def redirect_ipython_imports(tree: ast.Module) -> None:
-    """A stand-in for the whole package would make libraries think that they run in IPython."""
-    from ..output import ipython_display
-
-    for node in walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module in ("IPython.display", "IPython.core.display"):
-            if all(alias.name in ipython_display.NAMES for alias in node.names):
-                node.module = ipython_display.__name__
 
 
 class _Reader:
@@ -178,14 +181,12 @@ class _Reader:
         elif FENCE.match(line) and (section.is_fenced or not section.has_code):
             section.is_fenced = True
             self._take(end_of_line, "")
+        elif "?" in line and (question := re.match(QUESTION, line)):
+            self._take(end_of_line, question[1] + _question(question[2] or question[5], question[3] or question[4]))
         elif (magic := CELL_MAGIC.match(line)) and not section.has_code:
             self._read_cell_magic(magic, end_of_line)
         elif magic := LINE_MAGIC.match(self._source, self._position):
             self._read_line_magic(magic)
-        elif question := re.match(QUESTION, line):
-            marks = question[2] or question[5]
-            subject = question[3] or question[4]
-            self._take(end_of_line, question[1] + _magic(marks, subject))
         else:
             self._take(_end_of_statement(self._source, self._position))
 
@@ -196,7 +197,6 @@ class _Reader:
         if name == "%%time":
             self._section.time_the_rest()
             return self._take(end_of_line, "")
-        self._check(name)
         marker = MARKER.search(self._source, end_of_line) if self._is_script else None
         end = marker.start() if marker else len(self._source)
         body = self._source[end_of_line:end]
@@ -209,9 +209,9 @@ class _Reader:
     def _read_line_magic(self, magic: re.Match[str]) -> None:
         indent, assignment, name, arguments = magic.groups("")
         name = "%pip" if name.startswith("pip") else "!!" if name == "!" and assignment else name
-        if name.startswith("%%") and name in commands.NAMES:
+        if name.startswith("%%"):
             raise self._error(f"{name} must be the first line of its cell")
-        if name == "%time":
+        if name == "%time" and not arguments.startswith(("%", "!", "--")):
             end = _end_of_statement(self._source, magic.start(4))
             self._section.time_next_line()
             self._take(end, indent + assignment + (self._source[magic.start(4) : end].strip() or "pass"))
@@ -224,10 +224,6 @@ class _Reader:
             raise self._error("%resume must be the first line of its cell")
         if name == "%restart":
             raise self._error("%restart must be the first or the last line of its cell, and takes no arguments")
-        if name.startswith("%") and name not in commands.NAMES:
-            raise self._error(
-                f"there is no magic {name} here. There are {', '.join(commands.NAMES)}, !command and name?"
-            )
 
     def _error(self, message: str) -> SyntaxError:
         line = self._source[self._position :].partition("\n")[0]

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 # Built-in names, which `cells.py` provides.
 KEEP, RETURN, HAS_RETURNED = (f"__sandbook_{name}__" for name in ("keep", "return", "has_returned"))
+# And one that `magics/ipython_shell.py` does.
+SHOW = "__sandbook_show__"
 # And one that `api/cell_globals.py` does.
 UNHIDE = "__sandbook_unhide__"
 LOOPS = (_ast.For, _ast.AsyncFor, _ast.While)
@@ -42,9 +44,28 @@ def keep_last_value(tree: _ast.Module, source: str) -> None:
     """Unless a `;` follows the last expression."""
     last = tree.body[-1] if tree.body else None
     if isinstance(last, _ast.Expr):
-        line = source.split("\n")[(last.end_lineno or 1) - 1]
+        lines = source.split("\n")
+        line = lines[min(last.end_lineno or 1, len(lines)) - 1]
         if not line.encode()[last.end_col_offset :].lstrip().startswith(b";"):
             last.value = call_builtin(KEEP, last.value)
+
+
+def show_more_values(tree: _ast.Module, interactivity: str) -> None:
+    """As IPython's setting `ast_node_interactivity` asks."""
+    last = tree.body[-1] if tree.body else None
+    if interactivity == "all":
+        for statement in tree.body[:-1]:
+            if isinstance(statement, _ast.Expr):
+                statement.value = call_builtin(SHOW, statement.value)
+    elif interactivity == "last_expr_or_assign" and isinstance(last, (_ast.Assign, _ast.AugAssign, _ast.AnnAssign)):
+        target = last.targets[0] if isinstance(last, _ast.Assign) else last.target
+        if isinstance(target, _ast.Name) and last.value:
+            tree.body.append(_ast.Expr(_ast.Name(target.id, _ast.Load(), **place_of(last)), **place_of(last)))
+
+
+def reading(names: set[str]) -> _ast.Module:
+    """A tree that reads these variables, and is not meant to be compiled."""
+    return _ast.Module([_ast.Expr(_ast.Name(name, _ast.Load())) for name in names], [])
 
 
 def blocks_of(statement: _ast.AST) -> list[list[_ast.stmt]]:

@@ -1,4 +1,4 @@
 """IPython's magics and `!` commands.
 
-The compiler turns each into a call of `commands.run`.
+`commands.py` has the few that must start fast or reach the host. The rest are IPython's own: see `ipython.py`.
 """

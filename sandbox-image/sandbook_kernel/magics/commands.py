@@ -1,4 +1,4 @@
-"""IPython's magics. `dialect.py` turns each into a call of `run`."""
+"""The magics that work without IPython. `dialect.py` turns each into a call of `run`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import sys
 import time
 from contextlib import contextmanager
 
-from ..api import proxies
 from ..packages import installer
 from . import shell
 
@@ -19,6 +18,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 BUILTIN = "__sandbook_magic__"
+# What `%time` and `%%time` put around their statements.
+TIMER = "timer"
+# With other options than these, IPython's own magic is used.
+PLAIN_ARGUMENTS = {
+    "%%bash": r"(?:-s\b.*)?",
+    "%%writefile": r"(?:-a +|--append +)?[^-].*",
+    "%cd": r"(?:-q +)?(?:-|[^-].*)?",
+}
 
 _last_directory = os.getcwd()
 
@@ -29,11 +36,13 @@ class UsageError(Exception):
     __module__ = "builtins"
 
 
+def has(name: str, arguments: str) -> bool:
+    return name in _MAGICS and bool(re.fullmatch(PLAIN_ARGUMENTS.get(name, "(?s).*"), arguments.strip()))
+
+
 def run(name: str, line: str = "", *body: str) -> Any:
     caller = sys._getframe(1)
     scope = {**caller.f_globals, **caller.f_locals}
-    if name.startswith("?"):
-        return _describe(line, eval(line, scope), with_source=name == "??")
     return _MAGICS[name](shell.expand(line, scope).strip(), *body)
 
 
@@ -41,34 +50,22 @@ def _variables() -> dict[str, Any]:
     return vars(sys.modules["__main__"])
 
 
-def _system(command: str) -> None:
+def system(command: str) -> None:
     if pip := re.match(installer.PIP_IN_A_SHELL, command):
         installer.pip(command[pip.end() :])
     else:
         _variables()["_exit_code"] = shell.show(command)
 
 
-def _capture(command: str) -> shell.Lines:
+def _capture(command: str) -> list[str]:
     lines, _variables()["_exit_code"] = shell.capture(installer.with_pip_done(command))
     return lines
 
 
 def _bash(line: str, script: str) -> None:
-    words = shlex.split(line)
-    raises = "--no-raise-error" not in words
-    words = [word for word in words if word != "--no-raise-error"]
-    variables = {}
-    while len(words) > 1 and words[0] in ("--out", "--err"):
-        variables[words[0]] = words[1]
-        words = words[2:]
-    if words and words[0] != "-s":
-        raise UsageError(f"%%bash takes --out NAME, --err NAME, --no-raise-error and -s ARGUMENTS, not {words[0]}")
-    done = shell.run_script(script, words[1:], keep_output="--out" in variables, keep_errors="--err" in variables)
-    for option, name in variables.items():
-        _variables()[name] = done.stdout if option == "--out" else done.stderr
-    if raises:
-        done.args = "%%bash"
-        done.check_returncode()
+    done = shell.run(["bash", "-c", script, "bash", *shlex.split(line)[1:]])
+    done.args = "%%bash"
+    done.check_returncode()
 
 
 def _writefile(line: str, text: str) -> None:
@@ -106,14 +103,6 @@ def _env(line: str) -> object:
     return os.environ[name] if name else dict(os.environ)
 
 
-def _who(line: str) -> None:
-    kinds = line.split()
-    variables = {name: value for name, value in _variables().items() if not name.startswith("_")}
-    names = [name for name, value in variables.items() if not kinds or type(value).__name__ in kinds]
-    nothing = "No variables match your requested type." if kinds else "Interactive namespace is empty."
-    print("\t ".join(sorted(names)) or nothing)
-
-
 def _matplotlib(_: str) -> None:
     """Figures are always shown inline."""
 
@@ -138,41 +127,14 @@ def _duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def _describe(name: str, value: Any, with_source: bool) -> None:
-    import inspect
-    import reprlib
-
-    def attempt(function: Callable[[Any], object]) -> object:
-        try:
-            return function(value)
-        except (TypeError, ValueError, OSError):
-            return None
-
-    if isinstance(value, (proxies.Server, proxies.Tool)):
-        return print(value.__doc__)
-    signature = attempt(inspect.signature)
-    source = with_source and attempt(inspect.getsource)
-    fields = {
-        "Signature": signature and f"{name}{signature}",
-        "Type": type(value).__name__,
-        "String form": not callable(value) and reprlib.repr(value),
-        "Length": attempt(len),
-        "Source" if source else "Docstring": "\n" + str(source or inspect.getdoc(value) or "<no docstring>").rstrip(),
-    }
-    return print("\n".join(f"{label}: {text}".replace(": \n", ":\n", 1) for label, text in fields.items() if text))
-
-
 _MAGICS: dict[str, Callable[..., object]] = {
-    "!": _system,
+    "!": system,
     "!!": _capture,
     "%pip": installer.pip,
-    "%time": _time,
-    "%%time": _time,
+    TIMER: _time,
     "%%bash": _bash,
     "%%writefile": _writefile,
     "%cd": _cd,
     "%env": _env,
-    "%who": _who,
     "%matplotlib": _matplotlib,
 }
-NAMES = [name for name in _MAGICS if name.startswith("%")]

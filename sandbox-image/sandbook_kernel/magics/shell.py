@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import builtins
 import re
+import sys
 
 from .. import KILLED_CODES, KILLED_HINT
+from . import ipython
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from subprocess import CompletedProcess
     from typing import Any
 
 # `${name}` is the shell's own, and matches only so that it is passed over.
-PLACEHOLDER = re.compile(r"\{\{(?P<literal>[^{}]*)\}\}|\$\{[^{}]*\}|\{(?P<code>[^{}]+)\}|\$(?P<name>\$|[^\W\d]\w*)")
+PLACEHOLDER = re.compile(
+    r"\{\{(?P<literal>[^{}]*)\}\}|\$\{[^{}]*\}|\{(?P<code>[^{}]+?)(?::(?P<format>[\d.,_<>^+]*[a-z%]?))?\}"
+    r"|\$(?P<name>\$|[^\W\d]\w*)(?P<attributes>(?:\.\w+)*)"
+)
+SLIST_ATTRIBUTES = ("l", "list", "p", "paths", "nlstr", "spstr", "grep", "fields", "get_list", "get_nlstr", "get_spstr")
 
 
 class Lines(list[str]):
-    """What `x = !command` gives, with the helpers of IPython's `SList`."""
+    """What `x = !command` gives until IPython runs. Its `SList` does all but the simplest."""
 
     @property
     def n(self) -> str:
@@ -28,20 +33,15 @@ class Lines(list[str]):
     def s(self) -> str:
         return " ".join(self)
 
-    @property
-    def l(self) -> list[str]:  # noqa: E743
-        return list(self)
+    def __getattr__(self, name: str) -> Any:
+        if name not in SLIST_ATTRIBUTES:
+            raise AttributeError(f"a command's lines have no attribute {name!r}")
+        return getattr(_as_slist(self), name)
 
-    def grep(self, pattern: str | Callable[[str], object], prune: bool = False) -> Lines:
-        matches = pattern if callable(pattern) else re.compile(pattern, re.IGNORECASE).search
-        return Lines(line for line in self if bool(matches(line)) != prune)
 
-    def fields(self, *numbers: int) -> list[Any]:
-        rows = [line.split() for line in self]
-        if not numbers:
-            return rows
-        picked = ([row[number] for number in numbers if -len(row) <= number < len(row)] for row in rows)
-        return Lines(" ".join(row) for row in picked if row)
+def _as_slist(lines: list[str]) -> Any:
+    ipython.require()
+    return __import__("IPython.utils.text").utils.text.SList(lines)
 
 
 def expand(line: str, scope: dict[str, Any]) -> str:
@@ -51,14 +51,23 @@ def expand(line: str, scope: dict[str, Any]) -> str:
         if found["literal"] is not None:
             return "{" + found["literal"] + "}"
         if found["name"] == "$":
-            return "$"
+            return "$" + found["attributes"]
         if found["name"] in scope and line.count("'", 0, found.start()) % 2 == 0:
-            return str(scope[found["name"]])
+            return _with_attributes(scope[found["name"]], found["attributes"])
         if found["code"] and _is_python(found["code"].strip(), scope):
-            return str(eval(found["code"].strip(), scope))
+            value = eval(found["code"].strip(), scope)
+            return format(value, found["format"]) if found["format"] else str(value)
         return found[0]
 
     return PLACEHOLDER.sub(replacement, line)
+
+
+def _with_attributes(value: object, attributes: str) -> str:
+    """`$options.path` is an attribute, and `$name.csv` is not."""
+    names = attributes.split(".")[1:]
+    while names and not callable(getattr(value, names[0], print)):
+        value = getattr(value, names.pop(0))
+    return ".".join([str(value), *names])
 
 
 def _is_python(text: str, scope: dict[str, Any]) -> bool:
@@ -71,16 +80,21 @@ def _is_python(text: str, scope: dict[str, Any]) -> bool:
     return any(name in scope for name in names) or (is_computed and all(hasattr(builtins, name) for name in names))
 
 
-def run_script(script: str, arguments: list[str], keep_output: bool, keep_errors: bool) -> CompletedProcess[str]:
+def run(command: list[str]) -> CompletedProcess[str]:
+    """Its output goes where `print` would put it, as under `%%capture`."""
     from subprocess import PIPE
 
-    command = ["bash", "-c", script, "bash", *arguments]
-    return _run(command, stdout=PIPE if keep_output else None, stderr=PIPE if keep_errors else None)
+    if sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__:
+        return _run(command)
+    done = _run(command, stdout=PIPE, stderr=PIPE)
+    sys.stdout.write(done.stdout)
+    sys.stderr.write(done.stderr)
+    return done
 
 
 def show(command: str) -> int:
     """A failure is no error, as in IPython, but it is not silent either."""
-    code = _run(_in_a_shell(command)).returncode
+    code = run(_in_a_shell(command)).returncode
     if code in KILLED_CODES:
         print(f"[exit code {code}. {KILLED_HINT}]")
     elif code:
@@ -88,11 +102,12 @@ def show(command: str) -> int:
     return code
 
 
-def capture(command: str) -> tuple[Lines, int]:
+def capture(command: str) -> tuple[list[str], int]:
     from subprocess import PIPE, STDOUT
 
     done = _run(_in_a_shell(command), stdout=PIPE, stderr=STDOUT)
-    return Lines(done.stdout.splitlines()), done.returncode
+    lines = done.stdout.splitlines()
+    return _as_slist(lines) if ipython.shell else Lines(lines), done.returncode
 
 
 def _in_a_shell(command: str) -> list[str]:

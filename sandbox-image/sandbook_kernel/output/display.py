@@ -3,49 +3,88 @@
 from __future__ import annotations
 
 import binascii
-import io
-import sys
 
 from ..api import calls
-from ..api.values import Content, Image, encode
+from ..api.values import Image, encode
+from ..magics import ipython
+from . import bundles, figures
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .bundles import Bundle
+
     Shown = dict[str, Any]
 
 IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MAX_IMAGE_BYTES = 32 << 20
 # More than this does not travel in a cell's last message, whose size is limited.
 MAX_LAST_IMAGES_BYTES = 8 << 20
 MAX_LAST_ITEMS = 1000
 # Longer text goes through standard output, which has no size limit.
 MAX_TEXT = 1 << 20
-# A value with a longer repr is shown as text alone.
-MAX_BROWSABLE = 200_000
-# The forms of text that an object can offer, best first. Markdown is preferred to its repr, the others only to a
-# repr that says nothing.
-TEXT_FORMS = {
-    "markdown": "text/markdown",
-    "json": "application/json",
-    "latex": "text/latex",
-    "html": "text/html",
-    "svg": "image/svg+xml",
-    "plain": "text/plain",
-}
-EMPTY_REPR = r"<\S+(?: object)?(?: at 0x[0-9a-f]+)?>"
-MAX_TABLE_ROWS, MAX_TABLE_COLUMNS = 200, 50
+# Longer markup with one of these is a program or a file for a browser, and not text to read.
+MAX_EMBEDDED = 2000
+MARKS_OF_EMBEDDING = ("<script", ";base64,")
 
 
-def display(*values: object) -> None:
+def display(*values: object, **options: object) -> Any:
+    if options:
+        ipython.require()
+        return __import__("IPython.display").display.display(*values, **options)
     for value in values:
-        _show_now(_describe(value, value if isinstance(value, str) else None))
+        if type(value) is str:
+            _publish_bundle({bundles.PLAIN: value})
+        elif _is_image_file(value):
+            _publish_bundle({"image/png": value})
+        else:
+            publish(value)
+    return None
 
 
-def _show_now(items: list[Shown]) -> None:
-    for shown in items:
-        calls.ask("show", ValueError, shown=shown)
+def publish(value: object) -> None:
+    for bundle in _bundles_of(value):
+        _publish_bundle(bundle)
+
+
+def _publish_bundle(bundle: Bundle) -> None:
+    """Through IPython if it runs, since `%%capture` may be listening."""
+    if ipython.shell:
+        ipython.shell.display_pub.publish(data=bundle, metadata={})
+    else:
+        send(bundle)
+
+
+def send(bundle: Bundle, display_id: object = None, is_update: bool = False) -> None:
+    named = None if display_id is None else {"display_id": str(display_id)[:200], "is_update": bool(is_update)}
+    for shown in _describe(bundle):
+        calls.ask("show", ValueError, shown=shown, named=named)
+
+
+def clear_output(wait: bool) -> None:
+    if not wait:
+        figures.already_shown.clear()
+    calls.ask("clear", ValueError, wait=bool(wait))
+
+
+def describe_result(value: object) -> list[Shown]:
+    """What the last expression of a cell shows."""
+    if figures.is_figure(value) and figures.is_open(value):
+        return []
+    return _for_last_message([shown for bundle in _bundles_of(value) for shown in _describe(bundle)])
+
+
+def take_figures() -> list[Shown]:
+    """The figures that are still open when a cell ends."""
+    return _for_last_message([_image(picture, "image/png") for picture in figures.draw_and_close_all()])
+
+
+def show_figures(*_: object, **__: object) -> None:
+    """Stands in for `pyplot.show`."""
+    for picture in figures.draw_and_close_all():
+        _publish_bundle({"image/png": picture})
 
 
 def _for_last_message(items: list[Shown]) -> list[Shown]:
@@ -53,153 +92,65 @@ def _for_last_message(items: list[Shown]) -> list[Shown]:
     size = sum(len(shown["image"]["data"]) for shown in items if "image" in shown)
     if size <= MAX_LAST_IMAGES_BYTES and len(items) <= MAX_LAST_ITEMS:
         return items
-    _show_now(items)
+    for shown in items:
+        calls.ask("show", ValueError, shown=shown)
     return []
 
 
-def describe_result(value: object) -> list[Shown]:
-    """What the last expression of a cell shows."""
-    if _is_figure(value) and _is_open(value):
-        return []
-    return _for_last_message(_describe(value, None, raw_images=False))
+def _bundles_of(value: Any) -> list[Bundle]:
+    """A list of a tool's images shows them too. There is none for a value that has displayed itself."""
+    bundle = ipython.shell.display_formatter.format(value)[0] if ipython.shell else bundles.of_value(value)
+    inside = value if type(value) in (list, tuple) else ()
+    return list(filter(None, [bundle, *(bundles.of_image(item) for item in inside if type(item) is Image)]))
 
 
-def _describe(value: Any, text: str | None, raw_images: bool = True) -> list[Shown]:
-    is_no_image = _is_blank(value) if _is_figure(value) else isinstance(value, (bytes, bytearray)) and not raw_images
-    image = None if is_no_image else image_bytes(value)
-    if image is not None:
-        if _is_figure(value) and _is_open(value):
-            sys.modules["matplotlib.pyplot"].close(value)
-        return [_image(image, getattr(value, "mime_type", None))]
-    text = _text_of(value) if text is None else text
+def _describe(bundle: Bundle) -> list[Shown]:
+    if image := _image_in(bundle):
+        return [_image(*image)]
+    text = _text_in(bundle)
     if len(text) > MAX_TEXT:
         print(text)
         return []
-    shown: Shown = {"text": text.encode(errors="backslashreplace").decode()}
-    if len(text) <= MAX_BROWSABLE:
-        shown["data"] = _browsable(value)
-    inside = value if type(value) in (list, tuple) else ()
-    return [{"value": shown}, *(_image(item.data or b"", item.mime_type) for item in inside if type(item) is Image)]
+    return [{"value": {"text": text.encode(errors="backslashreplace").decode(), "data": bundle.get(bundles.BROWSABLE)}}]
 
 
-def _text_of(value: object) -> str:
-    text = repr(value)
-    is_empty = text.startswith("<") and __import__("re").fullmatch(EMPTY_REPR, text)
-    for form in TEXT_FORMS if is_empty else ("markdown",):
-        if (offered := _offered(value, form, TEXT_FORMS[form])) is not None:
-            import json
-
-            return offered if isinstance(offered, str) else json.dumps(offered, ensure_ascii=False, default=str)
-    return text
+def _image_in(bundle: Bundle) -> tuple[bytes, str] | None:
+    for mime_type, data in bundle.items():
+        if isinstance(data, (bytes, bytearray)) and mime_type.startswith("image/"):
+            return bytes(data), mime_type
+        if isinstance(data, str) and mime_type in IMAGE_TYPES:
+            return binascii.a2b_base64(data), mime_type
+    return None
 
 
-def _offered(value: object, form: str, mime_type: str) -> Any:
-    """What `_repr_<form>_` gives, or else `_repr_mimebundle_`."""
-    offered = _ask_for(value, form)
-    if offered is None:
-        return (_ask_for(value, "mimebundle", include=[mime_type], exclude=None) or {}).get(mime_type)
-    return offered
+def _text_in(bundle: Bundle) -> str:
+    plain = str(bundle[bundles.PLAIN]) if bundles.PLAIN in bundle else None
+    others = bundles.OTHER_FORMS.values() if plain is None or bundles.says_nothing(plain) else ()
+    for mime_type in (bundles.MARKDOWN, *others):
+        if (text := bundle.get(mime_type)) is None:
+            continue
+        if not isinstance(text, str):
+            return str(__import__("json").dumps(text, ensure_ascii=False, default=str))
+        if len(text) <= MAX_EMBEDDED or mime_type == bundles.MARKDOWN or not any(map(text.count, MARKS_OF_EMBEDDING)):
+            return text
+    return f"[{', '.join(bundle)}]" if plain is None else plain
 
 
-def _ask_for(value: object, form: str, **options: object) -> Any:
-    name = f"_repr_{form}_"
-    try:
-        offered = getattr(value, name)(**options) if hasattr(type(value), name) else None
-    except Exception as error:
-        if not isinstance(error, NotImplementedError):
-            print(f"[{type(value).__name__}.{name} failed: {error!r}]", file=sys.stderr)
-        return None
-    return offered[0] if isinstance(offered, tuple) and len(offered) == 2 else offered  # The second is metadata.
-
-
-def _image(data: bytes, mime_type: str | None) -> Shown:
+def _image(data: bytes, mime_type: str) -> Shown:
     if len(data) > MAX_IMAGE_BYTES:
         return {"value": {"text": f"[image not shown: it takes {len(data):,} bytes, over {MAX_IMAGE_BYTES:,}]"}}
     return {"image": {"data": encode(data), "mime_type": mime_type}}
 
 
-def _browsable(value: Any) -> str | None:
-    """JSON text from which the screen draws a tree or a table."""
-    if type(value).__name__ == "DataFrame" and hasattr(value, "iloc"):
-        from ..worker.inspection import distinct_labels
-
-        part = value.iloc[:MAX_TABLE_ROWS, :MAX_TABLE_COLUMNS]
-        names = distinct_labels([part.index.name or "", *part.columns])
-        rest = {"…": "…"} if value.shape[1] > MAX_TABLE_COLUMNS else {}
-        value = [dict(zip(names, map(_table_cell, row)), **rest) for row in part.itertuples(name=None)]
-    if type(value) not in (dict, list) or not value:
-        return None
-    import json
-
-    try:
-        return json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError, RecursionError):
-        return None
-
-
-def _table_cell(value: object) -> object:
-    if isinstance(value, float):
-        return value if abs(value) < float("inf") else str(value)
-    if isinstance(value, int):
-        return value
-    text = str(value)
-    return text if len(text) <= 200 else text[:200] + "…"
+def _is_image_file(value: object) -> bool:
+    return isinstance(value, (bytes, bytearray)) and value.startswith(IMAGE_SIGNATURES)
 
 
 def image_bytes(value: Any, extension: str = "png") -> bytes | None:
     """A figure is drawn in the format of `extension`, if matplotlib has it."""
-    if isinstance(value, Content):
-        is_image = type(value) is Image or (value.data is not None and (value.mime_type or "").startswith("image/"))
-        return (value.data or b"") if is_image else None
-    if isinstance(value, (bytes, bytearray)):
-        return bytes(value) if value.startswith(IMAGE_SIGNATURES) else None
-    if _is_figure(value):
-        buffer = io.BytesIO()
-        is_known = extension in value.canvas.get_supported_filetypes()
-        value.savefig(buffer, format=extension if is_known else "png", bbox_inches="tight")
-        return buffer.getvalue()
-    for form in ("png", "jpeg"):
-        if isinstance(data := _offered(value, form, "image/" + form), (bytes, str)):
-            return data if isinstance(data, bytes) else binascii.a2b_base64(data)
-    return None
-
-
-def _is_figure(value: object) -> bool:
-    module = sys.modules.get("matplotlib.figure")
-    return module is not None and isinstance(value, module.Figure)
-
-
-def _is_blank(figure: Any) -> bool:
-    """Nothing but empty axes, as `plt.figure()` or `plt.subplots()` leaves when the plot is drawn elsewhere."""
-    drawn = (figure.texts, figure.images, figure.lines, figure.patches, figure.artists, figure.legends)
-    return not any(drawn) and all(map(_is_blank, getattr(figure, "subfigs", ()))) and all(map(_is_bare, figure.axes))
-
-
-def _is_bare(axes: Any) -> bool:
-    drawn = (axes.texts, axes.tables, axes.artists, axes.child_axes, axes.get_legend(), axes.get_title())
-    return not axes.has_data() and not any(drawn)
-
-
-def _is_open(figure: Any) -> bool:
-    pyplot = sys.modules.get("matplotlib.pyplot")
-    return bool(pyplot and pyplot.fignum_exists(getattr(figure, "number", None)))
-
-
-def take_figures() -> list[Shown]:
-    """The figures that are still open when a cell ends."""
-    return _for_last_message(_render_figures())
-
-
-def _render_figures() -> list[Shown]:
-    """Renders and closes matplotlib's open figures."""
-    pyplot = sys.modules["matplotlib.pyplot"]
-    try:
-        figures = [figure for figure in map(pyplot.figure, pyplot.get_fignums()) if not _is_blank(figure)]
-        return [_image(image_bytes(figure) or b"", "image/png") for figure in figures]
-    finally:
-        pyplot.close("all")
-
-
-def show_figures(*_: object, **__: object) -> None:
-    """Stands in for `pyplot.show`."""
-    _show_now(_render_figures())
+    if _is_image_file(value):
+        return bytes(value)
+    if figures.is_figure(value):
+        return figures.draw(value, extension)
+    image = _image_in(bundles.of_value(value))
+    return image[0] if image else None

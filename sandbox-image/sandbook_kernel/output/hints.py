@@ -81,11 +81,18 @@ def _nearest_servers(error: NameError) -> str | None:
     return f"Nearest servers: {listed}" if listed else "No MCP server is configured."
 
 
-def _how_to_install(error: ImportError) -> str | None:
+def missing_module(error: BaseException) -> str | None:
+    """The module that the hint for this error is about."""
     # pandas raises its own error for a missing optional package, on top of Python's.
     missing = (item for item in (error, error.__cause__, error.__context__) if isinstance(item, ModuleNotFoundError))
     module = next((item.name for item in missing if item.name), None)
     if not module or "." in module or module.startswith("_") or module in getattr(sys, "stdlib_module_names", ()):
+        return None
+    return module if isinstance(error, ImportError) else None
+
+
+def _how_to_install(error: ImportError) -> str | None:
+    if not (module := missing_module(error)):
         return None
     if module.startswith("mcp_"):
         return f"A server needs no import: use {module} as it is."

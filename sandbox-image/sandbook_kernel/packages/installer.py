@@ -12,30 +12,34 @@ from collections.abc import Iterable
 from ..api import calls
 from ..magics import shell
 from . import package_path
+from .errors import InstallError as InstallError
+from .requirement_files import Wanted
 
 SCRIPT_BLOCK = r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)*)# ///[ \t]*$"
+# Any other command only reads, and is left to pip itself.
+ANSWERED_HERE = r"(?:-\S+ +)*(?:install\b|(?:list|freeze)\s*(?:$|[|;&>#]|[12]>))"
 # `!pip install`, as it is written to reach the right Python.
-PIP_IN_A_SHELL = r"(?:uv +|\S*python[\d.]* +-m +)?pip3? +(?=(?:-q+ +)?(?:install|list|freeze)\b)"
+PIP_IN_A_SHELL = rf"(?:uv +|\S*python[\d.]*['\"]? +-m +)?pip3? +(?={ANSWERED_HERE})"
 # Up to the first operator, redirection or comment. The `>` of `pandas>=2` is meant for pip.
 ARGUMENTS = re.compile(r"""(?:'[^']*'|"[^"]*"|\\.|(?!\s[12]?>(?!=)|\s#)[^;&|])*""")
 NEXT_COMMAND = re.compile(r"(?:\s*[12&]?>\s*(?:&[12]|/dev/null))*\s*(?:&&|;)\s*")
 OPTIONS_WITHOUT_EFFECT = re.compile(
-    r"-q+|--(quiet|user|system|no-cache-dir|no-input|break-system-packages|disable-pip-version-check|prefer-binary)"
+    r"-q+|--(quiet|user|system|no-cache-dir|no-input|break-system-packages|disable-pip-version-check|prefer-binary"
+    r"|no-warn-script-location|no-warn-conflicts|no-color|progress-bar=\w+|root-user-action=\w+)"
 )
-USAGE = "%pip takes `install` with requirements, -U, -q and -r FILE, or `list`. The index is in the user's own settings"
+USAGE = "%pip takes `install` with requirements, -U, -q, -r FILE and -c FILE. The index is in the user's own settings"
 
 
-class InstallError(ImportError):
-    __module__ = "runtime"
-
-
-def install(requirements: Iterable[str], upgrade: bool = False, script: str | None = None) -> dict[str, str]:
+def install(
+    requirements: Iterable[str], upgrade: bool = False, script: str | None = None, constraints: Iterable[str] = ()
+) -> dict[str, str]:
     """Returns the version of each package that was asked for."""
     before = _distributions(sys.path)
     answer = calls.ask(
         "install",
         InstallError,
         requirements=requirements,
+        constraints=list(constraints),
         script=script,
         upgrade=upgrade,
         interpreter=package_path.INTERPRETER,
@@ -60,7 +64,9 @@ def install_for_script(comments: str) -> None:
 
 def pip(line: str) -> None:
     """Takes what follows `pip` on its line."""
-    if _split(line)[1]:
+    if not re.match(ANSWERED_HERE, line):
+        shell.show(f"{shlex.quote(sys.executable)} -m pip {line}")
+    elif _split(line)[1]:
         shell.show(_with_output_of_pip(line))
     else:
         print(_run_pip(line), end="")
@@ -97,26 +103,15 @@ def _run_pip(arguments: str) -> str:
     if command in ("list", "freeze") and not rest:
         return "".join(f"{name}=={version}\n" for name, version in sorted(_distributions(sys.path).items()))
     upgrades = [word for word in rest if re.fullmatch(r"--upgrade|-q*Uq*", word)]
-    requirements = _with_files_read([word for word in rest if word not in upgrades])
-    if command != "install" or not requirements:
+    words = [word for word in rest if word not in upgrades]
+    if command != "install" or not words:
         raise InstallError(USAGE)
-    if option := next((word for word in requirements if word.startswith("-")), None):
+    wanted = Wanted(words)
+    if option := next((word for word in wanted.requirements if word.startswith("-")), None):
         raise InstallError(f"{USAGE}, and {option} is not taken")
-    versions = install(requirements, upgrade=bool(upgrades))
+    versions = install(wanted.requirements, upgrade=bool(upgrades), constraints=wanted.constraints)
     installed = ", ".join(f"{name} {version}" for name, version in versions.items())
     return "" if is_quiet else f"Installed: {installed}\n"
-
-
-def _with_files_read(words: list[str]) -> list[str]:
-    requirements: list[str] = []
-    rest = iter(words)
-    for word in rest:
-        if word in ("-r", "--requirement"):
-            with open(next(rest, ""), encoding="utf-8-sig") as file:
-                requirements += filter(None, (line.partition("#")[0].strip() for line in file))
-        else:
-            requirements.append(word)
-    return requirements
 
 
 def _distributions(folders: Iterable[str]) -> dict[str, str]:

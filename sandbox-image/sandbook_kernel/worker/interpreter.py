@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import builtins
 import os
 import sys
 
 from ..api import calls
 from ..compiler import cells
+from ..magics import ipython
 from ..packages import package_path
 from ..transport import link
-from . import hooks
+from . import history, hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,8 +26,9 @@ class Outcome:
     def __init__(self) -> None:
         self.shown: list[dict[str, Any]] = []
         self.errors: list[BaseException] = []
-        self.usage: Usage | None = None
+        # Also one that means success, which is no error.
         self.exit: SystemExit | None = None
+        self.usage: Usage | None = None
 
     def describe_names(self) -> dict[str, Any]:
         try:
@@ -35,7 +36,7 @@ class Outcome:
         except Exception:
             return {}  # Memory may have run out, or a thread may be changing a value.
 
-    def describe_errors(self) -> dict[str, str]:
+    def describe_errors(self) -> dict[str, Any]:
         try:
             from ..output.tracebacks import describe
 
@@ -53,6 +54,9 @@ class Interpreter:
         # There is none until something imports asyncio.
         self.loop: SessionLoop | None = None
         hooks.after_import("asyncio", self._adopt_asyncio)
+        self._running: cells.Cell | None = None
+        self._inner_cells = 0
+        ipython.install(self._run_inner_cell)
 
     def _adopt_asyncio(self, _: ModuleType) -> None:
         from .loop import SessionLoop
@@ -63,18 +67,18 @@ class Interpreter:
         """Fills in `outcome` as it goes, since an interrupt may end it at any point."""
         pid = os.getpid()
         calls.forget_cell()
+        history.note_source(number, source)
+        value = None
         try:
             if self.loop:
                 self.loop.prepare()
+            if ipython.shell:
+                ipython.shell.begin_cell(number, source)
             cell = cells.Cell(number, source, self._namespace)
             outcome.usage = cell.usage
-            self._fetch_packages(source, cell.comments)
-            values = [self._evaluate(cell, part) for part in cell.parts]
-            if values and values[-1] is not None:
-                from ..output.display import describe_result
-
-                vars(builtins)["_"] = values[-1]
-                outcome.shown += describe_result(values[-1])
+            value = self._run(cell, source)
+            if value is not None:
+                _show_result(number, value, outcome)
         except SystemExit as error:
             outcome.exit = error
             if error.code not in (0, None):
@@ -83,6 +87,8 @@ class Interpreter:
             outcome.errors.append(error)
         if os.getpid() != pid:
             return
+        if ipython.shell:
+            ipython.shell.end_cell(source, value, outcome.errors)
         if outcome.errors and calls.unawaited:
             # Otherwise it would wait here for approvals that its failure has made pointless.
             link.current().request("failing", {})
@@ -96,6 +102,30 @@ class Interpreter:
             from ..output.display import take_figures
 
             outcome.shown += take_figures()
+
+    def _run(self, cell: cells.Cell, source: str) -> object:
+        """Gives the cell's value."""
+        self._fetch_packages(source, cell.comments)
+        if cell.needs_ipython:
+            try:
+                ipython.require()
+            except ImportError as error:
+                # The cell may only be asking whether it runs in IPython.
+                print(f"[{error}]", file=sys.stderr)
+        outer = self._running
+        self._running = cell
+        try:
+            values = [self._evaluate(cell, part) for part in cell.parts]
+        finally:
+            self._running = outer
+            if outer:
+                outer.provide_builtins()
+        return values[-1] if values else None
+
+    def _run_inner_cell(self, source: str) -> object:
+        """For IPython, which runs the body of `%%capture` as a cell."""
+        self._inner_cells += 1
+        return self._run(cells.Cell(f"in a magic {self._inner_cells}", source, self._namespace), source)
 
     def notice_new_packages(self) -> None:
         """After a rollback, since the lost cell may have installed some."""
@@ -132,3 +162,15 @@ class Interpreter:
         __import__("asyncio")
         assert self.loop
         return self.loop
+
+
+def _show_result(number: int, value: object, outcome: Outcome) -> None:
+    from ..output.display import describe_result
+
+    shown = []
+    try:
+        shown = describe_result(value)
+        outcome.shown += shown
+    finally:
+        text = shown[0].get("value", {}).get("text", "") if shown else ""
+        history.note_value(number, value, is_kept=bool(ipython.shell) or history.is_small(text))

@@ -1,0 +1,2 @@
+class InstallError(ImportError):
+    __module__ = "runtime"

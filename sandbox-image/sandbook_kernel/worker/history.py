@@ -1,0 +1,54 @@
+"""The cells' sources and values under Jupyter's names: `In`, `Out`, `_`, `__`, `___`, `_3`, `_i` and `_i3`.
+
+They are built-in names, so that they never count as variables.
+"""
+
+from __future__ import annotations
+
+import builtins
+
+MAX_CELLS = 1000
+MAX_SMALL_TEXT = 2000
+# A value whose text has one of these may hold much more than it shows.
+MARKS_OF_MORE = ("<", "...", "…")
+
+# By the cells' numbers.
+inputs: list[str] = [""]
+outputs: dict[int, object] = {}
+_last_with_values: list[int] = []
+_names = vars(builtins)
+_names.update(In=inputs, _ih=inputs, Out=outputs, _oh=outputs)
+
+
+def note_source(number: int, source: str) -> None:
+    _names["_i"] = inputs[-1]
+    inputs.extend([""] * (number + 1 - len(inputs)))
+    inputs[number] = _names[f"_i{number}"] = source
+    if (old := number - MAX_CELLS) > 0:
+        inputs[old] = ""
+        outputs.pop(old, None)
+        _names.pop(f"_{old}", None)
+        _names.pop(f"_i{old}", None)
+
+
+def is_small(text: str) -> bool:
+    """Whether keeping the value that is shown as `text` costs next to nothing."""
+    return 0 < len(text) <= MAX_SMALL_TEXT and not any(mark in text for mark in MARKS_OF_MORE)
+
+
+def note_value(number: int, value: object, is_kept: bool) -> None:
+    """A value that is not kept lasts only as `_`."""
+    _names["_"] = value
+    if is_kept and value is not outputs:
+        outputs[number] = _names[f"_{number}"] = value
+    for name, earlier in zip(("__", "___"), _last_with_values):
+        _names.pop(name, None)
+        if earlier in outputs:
+            _names[name] = outputs[earlier]
+    _last_with_values[:] = [number, *_last_with_values[:1]]
+
+
+def forget_outputs() -> None:
+    for name in ("_", "__", "___", *(f"_{number}" for number in outputs)):
+        _names.pop(name, None)
+    outputs.clear()
