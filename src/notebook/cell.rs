@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::protocol::{
-    Call, CellId, CellKind, ChangedFiles, Event, Failure, Lookup, NamedDisplay, Names, PERSON, Rule, SentReply, Shown,
+    Call, CellId, CellKind, ChangedFiles, Event, Failure, Lookup, NamedDisplay, Names, Rule, SentReply, Shown,
 };
 
 /// Jupyter's own way to start a cell of shell commands.
@@ -86,7 +86,7 @@ impl Cell {
 
     /// Whether it shows a container tool's command, which is not Python.
     pub fn is_shell(&self) -> bool {
-        self.source.starts_with(SHELL_MARK) && self.author.as_ref().is_some_and(|author| author != PERSON)
+        self.source.starts_with(SHELL_MARK) && self.author.as_ref().is_some_and(|author| author.starts_with("sandbox "))
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {

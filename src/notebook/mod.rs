@@ -130,11 +130,11 @@ impl Notebook {
             Event::Output { cell, text } => self.change(cell, size, |cell| cell.push_text(&text)),
             Event::Skipped { cell, bytes, tail } => self.change(cell, 0, |cell| cell.skip_to(bytes, tail)),
             Event::Shown { cell, shown } => self.change(cell, size, |cell| cell.outputs.push(Output::Shown(shown))),
-            Event::Displayed { cell, shown, named } if named.is_update => {
-                self.update_display(cell, &named.display_id, &shown)
-            }
             Event::Displayed { cell, shown, named } => {
-                self.change(cell, size, |cell| cell.push_display(named.display_id, shown))
+                self.update_display(cell, &named.display_id, &shown);
+                if !named.is_update {
+                    self.change(cell, size, |cell| cell.push_display(named.display_id, shown));
+                }
             }
             Event::Cleared { cell } => self.change(cell, 0, Cell::clear_outputs),
             Event::CallStarted { cell, call } => self.change(cell, size, |cell| cell.calls.push(call)),

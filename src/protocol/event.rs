@@ -72,7 +72,7 @@ pub enum Event {
         cell: CellId,
         shown: Shown,
     },
-    /// An output that can be updated, or an update, which reaches the outputs of that name in every cell.
+    /// It replaces the outputs of that name in every cell. Unless it is an update, it is a new output too.
     Displayed {
         cell: CellId,
         shown: Shown,

@@ -14,6 +14,8 @@ from unittest import mock
 
 SOURCES = Path(__file__).resolve().parents[2] / "sandbox-image"
 sys.path.insert(0, str(SOURCES))
+# It would stay for every later test. `tests/sandbook/ipython.rs` has those that need it.
+sys.modules["IPython"] = None
 
 
 def _code_as_in_a_sandbox(loader, name, usual=SourceFileLoader.get_code):

@@ -80,7 +80,6 @@ class Shapes(Case):
         self.assertEqual(self.out("display(runtime.MCPError.__name__, runtime.real, display)"), "MCPError\n1\n1")
         self.assertEqual(self.out("def display(x): return x + 1\ndisplay(1)"), "2")
         self.assertEqual(self.out("from mcp import runtime, display\ndisplay(runtime.MCPError.__name__)"), "MCPError")
-        self.assertEqual(self.out("from IPython.display import display, Markdown\ndisplay(Markdown('# a'))"), "# a")
 
 
 class Magics(Case):
@@ -91,7 +90,7 @@ class Magics(Case):
                 "def f(a):\n    b = !echo $a; echo two >&2\n    return b\nf('one')": "['one', 'two']",
                 "a, b = !printf 'x y\\nz'\nb": "'z'",
                 "x = !printf 'a b\\nc d'\nx.s, x.n": r"('a b c d', 'a b\nc d')",
-                "x.grep('A'), x.fields(1)": "(['a b'], ['b', 'd'])",
+                "import types\nn, o = 7, types.SimpleNamespace(a=1)\n!echo $o.a.csv $n.csv": "1.csv 7.csv",
                 "!echo a b | awk '{print $2}' | awk '{print}'": "b",
                 "!A=1; echo ${A} $A '{\"k\": 1}' '{{n}}' 'x{2}' {6 * 7}": '1 1 {"k": 1} {n} x{2} 42',
                 "!exit 3\n_exit_code": "[exit code 3]\n3",
@@ -101,15 +100,13 @@ class Magics(Case):
 
     def test_bash(self):
         self.assertEqual(self.out("%%bash -s {1 + 1} 'b c'\ncat\n[[ $1 ]] && echo \"$1 {x} $2\""), "2 {x} b c")
-        self.assertEqual([self.out("%%bash --out said\necho a"), self.out("said")], ["", r"'a\n'"])
         self.assertIn("non-zero exit status 4", self.error("%%bash\nexit 4"))
-        self.assertEqual(self.out("%%bash --no-raise-error\nexit 4"), "")
 
     def test_writefile(self):
         self.assertEqual(self.out("%%writefile 'a b.py'\n  é {x}\n\n# %%\n!y"), "Writing a b.py")
         self.assertEqual(self.out("%%writefile -a 'a b.py'\nz\n"), "Appending to a b.py")
         self.assertEqual(Path("a b.py").read_text(encoding="utf-8"), "  é {x}\n\n# %%\n!y\nz\n")
-        self.assertIn("one file name", self.error("%%writefile\nz"))
+        self.assertIn("one file name", self.error("%%writefile a b\nz"))
 
     def test_time(self):
         timing = r"CPU times: user .*\nWall time: [\d.]+ \w+"
@@ -117,31 +114,26 @@ class Magics(Case):
             self.assertRegex(self.out(code), rf"\A{timing}\n42\Z")
         self.assertRegex(self.out("for _ in 'ab':\n    %time for c in 'a': pass"), rf"\A{timing}\n{timing}\Z")
 
-    def test_cd_env_and_who(self):
+    def test_cd_and_env(self):
         here = os.getcwd()
         os.mkdir("a b")
         self.check(
             {
-                "%who": "Interactive namespace is empty.",
                 "folder = 'a b'\n%cd {folder}\n%cd -": f"{here}/a b\n{here}",
                 "%env A=b c\n%env D $folder\n!echo $A $D\nx = %env\nprint(x['A'])\n%env D": (
                     "env: A=b c\nenv: D=a b\nb c a b\nb c\n'a b'"
                 ),
-                "%who\n%who dict": "folder\t x\nx",
             }
         )
 
-    def test_questions(self):
-        self.out("def double(n: int):\n    '''Twice.'''\n    return 2 * n\nrows = [1]")
-        self.assertEqual(self.out("double?"), "Signature: double(n: int)\nType: function\nDocstring:\nTwice.")
-        self.assertIn("return 2 * n", self.out("??double"))
-        self.assertIn("Type: list\nString form: [1]\nLength: 1", self.out("rows?"))
-        self.assertIn("NameError", self.error("nothing?"))
+    def test_a_line_of_its_own_needs_no_mark(self):
+        here = os.getcwd()
+        self.check({"cd .": here, "cd = 4": "", "cd -1": "3"})
+        for code in ("rm * 2", "env", "cat"):
+            self.assertIn("NameError", self.error(code))
 
-    def test_any_other_is_named_before_anything_runs(self):
+    def test_a_magic_out_of_place_is_named_before_anything_runs(self):
         for code, words in {
-            "%timeit 1": "no magic %timeit",
-            "x = %pwd": "no magic %pwd",
             "%resume": "%resume must be the first line",
             "%%bash\nls": "%%bash must be the first line",
         }.items():
@@ -149,4 +141,9 @@ class Magics(Case):
             self.assertEqual(text, "")
             self.assertIn("line 2", traceback)
             self.assertIn(words, traceback)
-        self.assertIn("no magic %%sql", self.error("%%sql\nselect 'a"))
+
+    def test_only_small_values_are_kept_as_outputs(self):
+        self.out("[1]")
+        self.out("object()")
+        self.assertEqual(self.out("type(_).__name__, __, len(In) - 2 in Out"), "('object', [1], False)")
+        self.assertIn("NameError", self.error("__"))

@@ -7,6 +7,7 @@ import unittest
 
 import rig  # noqa: F401
 from sandbook_kernel.compiler import dialect
+from sandbook_kernel.magics import ipython
 from sandbook_kernel.magics.commands import BUILTIN
 from sandbook_kernel.transport import wire
 
@@ -30,7 +31,8 @@ STATEMENTS = [
     ("a, b = !ls", f"a, b = {BUILTIN}('!!', 'ls')"),
     ("%env A=b", f"{BUILTIN}('%env', 'A=b')"),
     ("pip install a", f"{BUILTIN}('%pip', 'install a')"),
-    ("x.y??", f"{BUILTIN}('??', 'x.y')"),
+    ("x.y??", f"{ipython.BUILTIN}().run_line_magic('pinfo2', 'x.y')"),
+    ("x = %pwd", f"x = {ipython.BUILTIN}().run_line_magic('pwd', '')"),
 ]
 FRAGMENTS = [*"\n\n\n \t!%?#'\"\\([{)]}=`é", "'''", "```", "# %%", "%%bash", "%%time", "%time ", "pip install ", "x"]
 

@@ -26,10 +26,8 @@ class SavedTools(Case):
             "from sandbook_kernel.runtime import call_tool as call_tool",
             "from sandbook_kernel.storage import save_memory as save_memory",
             "from sandbook_kernel.api import display as display",
-            "from sandbook_kernel.rich import Markdown as Markdown",
         ]
         self.out("from mcp import runtime, save_memory, display\nfrom mcp.runtime import call_tool")
-        self.out("from IPython.display import Markdown")
-        source = self.out(f"def top(): return runtime, call_tool, save_memory, display, Markdown\n{SOURCE}")
-        self.assertEqual(source.splitlines()[:5], stored)
+        source = self.out(f"def top(): return runtime, call_tool, save_memory, display\n{SOURCE}")
+        self.assertEqual(source.splitlines()[:4], stored)
         self.assertEqual(self.out(f"loaded = {{}}\nexec({source!r}, loaded)\nloaded['top']() == top()"), "True")

@@ -23,6 +23,7 @@ mod grants;
 mod health;
 mod hosts;
 mod http;
+mod ipython;
 mod isolation;
 mod job;
 mod kernel;

@@ -28,6 +28,7 @@ with_each_installer!(
     wheels_are_chosen_for_the_sandboxs_python,
     an_older_dependency_that_is_named_with_a_marker_gives_way,
     the_users_constraints_hold,
+    a_files_hashes_and_constraints_hold,
     nothing_of_a_package_or_the_workspace_runs_on_the_host,
     a_failed_or_cancelled_install_leaves_the_earlier_packages_whole,
 );
@@ -223,6 +224,23 @@ fn only_what_is_missing_and_not_well_known_needs_a_grant() {
     assert_eq!(agent.ok("runtime.install('tabulate==999')"), "{'tabulate': '999'}");
     world.sandbook(&["allow", "package", "tiny-root"]).exits(0);
     agent.ok("pip install tiny-root");
+}
+
+fn a_files_hashes_and_constraints_hold(shop: &Shop) {
+    use sha2::Digest;
+    let wheel = std::fs::read(shop.world.path("wheels/tiny_leaf-1.0-py3-none-any.whl")).unwrap();
+    let hash: String = sha2::Sha256::digest(wheel).iter().map(|byte| format!("{byte:02x}")).collect();
+    shop.wheel("tiny_leaf-2.0", json!({"tiny_leaf.py": "VALUE = 2"}), &[]);
+    shop.wheel("tiny_leaf-2.5", json!({"tiny_leaf.py": "VALUE = 3"}), &[]);
+    let mut agent = shop.agent();
+    let mut install = |lines: &str| {
+        let cell = agent.begin(&format!("open('needs.txt', 'w').write({lines:?})\n%pip install -r needs.txt"));
+        agent.finish(cell)
+    };
+    install(&format!("tiny-leaf==2.0 --hash=sha256:{hash}")).error().to_lowercase().has("hash");
+    install(&format!("tiny-leaf==1.0 \\\n  --hash=sha256:{hash}")).ok().has("tiny-leaf 1.0");
+    let code = "open('limits.txt', 'w').write('tiny-leaf>1,<2.5')\n%pip install -c limits.txt tiny-leaf";
+    assert_eq!(agent.ok(code), "Installed: tiny-leaf 2.0");
 }
 
 #[test]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 HARMLESS = {"ls", "ll", "pwd", "cd", "cat", "who", "whos", "lsmagic"}
 # Until IPython runs and can be asked.
 OTHERS = set(
-    "cp mv rm mkdir rmdir more less man env pip conda run time timeit prun history load load_ext reload_ext autoreload "
+    "cp mv rm mkdir rmdir more less env pip conda run time timeit prun history load load_ext reload_ext autoreload "
     "matplotlib pylab config precision reset store pinfo pushd popd".split()
 )
 

@@ -181,6 +181,8 @@ class _Reader:
         elif FENCE.match(line) and (section.is_fenced or not section.has_code):
             section.is_fenced = True
             self._take(end_of_line, "")
+        elif line.rstrip() == "?":
+            self._take(end_of_line, f"{ipython.BUILTIN}().show_usage()")
         elif "?" in line and (question := re.match(QUESTION, line)):
             self._take(end_of_line, question[1] + _question(question[2] or question[5], question[3] or question[4]))
         elif (magic := CELL_MAGIC.match(line)) and not section.has_code:

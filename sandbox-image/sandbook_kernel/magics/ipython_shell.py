@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 import sys
+import threading
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -61,6 +62,12 @@ class Shell(InteractiveShell):
         self._run_inner_cell = run_inner_cell
         self._failures = []
         self.register_magic_function(installer.pip, magic_name="pip")
+        # What ipykernel adds to IPython's magics.
+        self.extension_manager.load_extension("storemagic")
+        self.register_magic_function(lambda _: None, magic_name="autosave")
+        self.register_magic_function(lambda _: display.clear_output(wait=False), magic_name="clear")
+        for pager in ("less", "more"):
+            self.magics_manager.register_alias(pager, "cat")
         self.execution_count = len(history.inputs) - 1
         return self
 
@@ -168,7 +175,11 @@ class Shell(InteractiveShell):
         loop = getattr(scripts, "event_loop", None)
         if loop and not scripts.bg_processes:
             scripts.event_loop = None
+            threads = [thread for thread in threading.enumerate() if vars(thread).get("_target") == loop.run_forever]
             loop.call_soon_threadsafe(loop.stop)
+            for thread in threads:
+                thread.join()
+                loop.close()
 
 
 def _show(value: object) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # `${name}` is the shell's own, and matches only so that it is passed over.
 PLACEHOLDER = re.compile(
-    r"\{\{(?P<literal>[^{}]*)\}\}|\$\{[^{}]*\}|\{(?P<code>[^{}]+?)(?::(?P<format>[\d.,_<>^+]*[a-z%]?))?\}"
+    r"\{\{(?P<literal>[^{}]*)\}\}|\$\{[^{}]*\}|\{(?P<code>[^{}]+)\}"
     r"|\$(?P<name>\$|[^\W\d]\w*)(?P<attributes>(?:\.\w+)*)"
 )
 SLIST_ATTRIBUTES = ("l", "list", "p", "paths", "nlstr", "spstr", "grep", "fields", "get_list", "get_nlstr", "get_spstr")
@@ -55,8 +55,7 @@ def expand(line: str, scope: dict[str, Any]) -> str:
         if found["name"] in scope and line.count("'", 0, found.start()) % 2 == 0:
             return _with_attributes(scope[found["name"]], found["attributes"])
         if found["code"] and _is_python(found["code"].strip(), scope):
-            value = eval(found["code"].strip(), scope)
-            return format(value, found["format"]) if found["format"] else str(value)
+            return str(eval(found["code"].strip(), scope))
         return found[0]
 
     return PLACEHOLDER.sub(replacement, line)

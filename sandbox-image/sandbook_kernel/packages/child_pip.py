@@ -41,5 +41,9 @@ def _adapt_subprocess(subprocess: Any) -> None:
 
 def _note_if_pip(command: object) -> None:
     line = " ".join(map(str, command)) if isinstance(command, (list, tuple)) else str(command)
-    if "pip" in line and __import__("re").search(PIP_INSTALL, line):
+    if "pip" not in line:
+        return
+    # Even `pip list` would ask for the index's host.
+    os.environ.setdefault("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    if __import__("re").search(PIP_INSTALL, line):
         os.write(2, NOTE)

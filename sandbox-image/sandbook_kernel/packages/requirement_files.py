@@ -42,17 +42,11 @@ class Wanted:
             raise InstallError(f"{path} includes itself")
         found = self.constraints if option in ("-c", "--constraint") else self.requirements
         for number, line in _lines_of(path):
-            if nested := FILE_OPTION.fullmatch(line):
+            if (nested := FILE_OPTION.fullmatch(line)) and "://" not in line:
                 self._read_file(nested[1], os.path.join(os.path.dirname(path), nested[2].strip("'\"")), depth + 1)
             elif line.startswith("-") or "/" in line:
                 # The rest of the line may hold an index's token.
-                what = (
-                    re.split(r"[\s=]", line)[0]
-                    if line.startswith("--")
-                    else line[:2]
-                    if line[0] == "-"
-                    else "a URL or path"
-                )
+                what = "a URL or path" if nested or line[0] != "-" else re.findall(r"--[\w-]*|-.?", line)[0]
                 raise InstallError(f"{path}, line {number}: {what} is not taken. Only requirements, -r and -c are")
             else:
                 found.append(HASH_OPTION.sub(" --hash=", line))

@@ -1,4 +1,4 @@
-"""The cells' sources and values under Jupyter's names: `In`, `Out`, `_`, `__`, `___`, `_3`, `_i` and `_i3`.
+"""The cells' sources and values under Jupyter's names: `In`, `Out`, `_`, `__`, `_3`, `_i`, `_i3` and so on.
 
 They are built-in names, so that they never count as variables.
 """
@@ -21,7 +21,7 @@ _names.update(In=inputs, _ih=inputs, Out=outputs, _oh=outputs)
 
 
 def note_source(number: int, source: str) -> None:
-    _names["_i"] = inputs[-1]
+    _names.update(_iii=_names.get("_ii", ""), _ii=_names.get("_i", ""), _i=inputs[-1])
     inputs.extend([""] * (number + 1 - len(inputs)))
     inputs[number] = _names[f"_i{number}"] = source
     if (old := number - MAX_CELLS) > 0:

@@ -15,7 +15,7 @@ _actions: dict[str, Callable[[ModuleType], None]] = {}
 
 
 def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
+    if sys.modules.get(name):
         action(sys.modules[name])
     else:
         _actions[name] = action

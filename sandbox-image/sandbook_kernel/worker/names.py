@@ -7,6 +7,8 @@ from binascii import crc32
 from itertools import islice
 from types import FunctionType
 
+from .prompts import passwords
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -20,6 +22,7 @@ MUTATORS = {"append", "extend", "insert", "remove", "pop", "clear", "sort", "rev
 CONSTANTS = (int, str, float, bool, type(None), bytes, complex, range)
 CONTAINERS = (list, dict, tuple, set, frozenset)
 ARRAYS = ("ndarray", "DataFrame", "Series", "float64", "int64")
+HISTORY_OF_IPYTHON = ("_ih", "_oh", "_dh")
 MODULES_OF_PLAIN_VALUES = ("datetime", "decimal", "uuid")
 
 
@@ -84,7 +87,7 @@ def _identities(namespace: dict[str, Any]) -> dict[str, tuple[int, int]]:
     return {
         name: (id(value), len(value) if type(value) in SIZED else 0)
         for name, value in list(namespace.items())
-        if type(name) is str and not name.startswith("__")
+        if type(name) is str and not name.startswith("__") and name not in HISTORY_OF_IPYTHON
     }
 
 
@@ -157,6 +160,8 @@ def _sample(value: Any, depth: int) -> object:
     kind = type(value)
     if kind is int:
         return value % (1 << 61)
+    if kind is str and passwords and any(password and password in value for password in passwords):
+        return "a password"
     if kind in (str, bytes):
         return len(value), value[:200], value[-200:]
     if kind in (float, bool) or kind.__module__ in MODULES_OF_PLAIN_VALUES:
