@@ -11,6 +11,7 @@ import install
 import kubernetes
 import landlock
 import lasting
+import magics
 import peers
 import project
 import scale
@@ -37,6 +38,7 @@ def main() -> int:
         "project": project.targets,
         "undo": undo.targets,
         "install": install.targets,
+        "magics": magics.targets,
         "download": download.targets,
         "screen": screen.targets,
     }
