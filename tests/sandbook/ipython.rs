@@ -35,7 +35,7 @@ fn calls_rollback_resume_and_replay_work_in_and_after_magics() {
     let Some((world, python)) = with_ipython() else { return };
     let flags = ["--python", &python];
     let mut agent = world.with_mock().agent(&flags);
-    assert_eq!(agent.ok("import sys\n!true\n%time 'IPython' in sys.modules").lines().last(), Some("False"));
+    assert_eq!(agent.ok("import sys\n!true\n%matplotlib inline\n'IPython' in sys.modules"), "False");
     agent.ok("%%capture\nimport uuid\nkey = uuid.uuid4().hex\nword = mcp_mock.echo('a')['value'] + (await mcp_mock.echo('b'))['value']");
     agent.ok("%%sh\necho $((6 * 7)) > answer.txt");
     agent.ok("status = display('first', display_id=True)");
@@ -100,6 +100,8 @@ fn ipython_is_installed_at_first_need_and_its_absence_is_explained() {
     let Some((world, python)) = with_ipython() else { return };
     let mut agent = without_ipython(&world, &[]);
     assert_eq!(agent.ok("kept = !echo a\n%env B=b\nkept.s, In[1][:4]"), "env: B=b\n('a', 'kept')");
+    agent.ok("%%writefile own.py\nimport IPython");
+    agent.error("import own").has("this needs IPython");
     agent.error("%pwd").has("this needs IPython").has("Cannot install ipython").has("The variables are kept");
     world.program(python).arg(project("tests/notebooks/pack_ipython.py")).arg(world.path("wheels")).exits(0);
     assert_eq!(agent.ok("from IPython.display import Markdown, SVG\nMarkdown('# a')"), "# a");

@@ -142,7 +142,7 @@ fn cells_are_taken_as_models_write_them(world: &World) {
     return rows[0]['number'] * helpers.FACTOR, mcp_mock.blob(1) in {'x'}
 ```";
     assert_eq!(agent.ok(code), "a b sandbox\n(42, True)");
-    agent.error("%frobnicate").has("no magic %frobnicate");
+    agent.error("%restart now").has("takes no arguments");
     agent.within(0.5, "!sleep 600").error().has("!sleep 600").has("timed out").has("variables are kept");
 }
 

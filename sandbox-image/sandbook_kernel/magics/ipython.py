@@ -49,6 +49,11 @@ def require() -> Any:
     return shell
 
 
+def autoreloads_all_modules() -> bool:
+    magics = shell and shell.magics_manager.registry.get("AutoreloadMagics")
+    return bool(magics and magics._reloader.enabled and magics._reloader.check_all)
+
+
 class _Installer:
     """The last of the finders. It leaves alone a library that only looks whether IPython is there."""
 
@@ -65,7 +70,7 @@ class _Installer:
 
 
 def _is_imported_by_a_library(frame: FrameType) -> bool:
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen", hooks.__name__)):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen", "sandbook_kernel")):
         frame = frame.f_back
     file = frame.f_code.co_filename
     return file.startswith((package_path.FOLDER, os.path.dirname(os.__file__))) or "-packages/" in file

@@ -6,6 +6,8 @@ import builtins
 import os
 import sys
 
+from ..magics import ipython
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -78,6 +80,8 @@ def note_for_reply() -> str | None:
 
 
 def _edited() -> set[str]:
+    if ipython.autoreloads_all_modules():
+        return set()
     return {name for name, source in list(_sources.items()) if name in sys.modules and source.is_edited()}
 
 
