@@ -35,8 +35,9 @@ _future_flags = 0
 
 
 class Cell:
-    def __init__(self, name: object, source: str, namespace: dict[str, Any]) -> None:
-        self.usage = Usage(namespace)
+    def __init__(self, name: object, source: str, namespace: dict[str, Any], outer: Cell | None = None) -> None:
+        """`outer` is the cell whose magic runs this one."""
+        self.usage: Usage = outer.usage if outer else Usage(namespace)
         self.value: Any = None
         # Those that have lines of their own, if a PEP 723 block may be among them.
         self.comments = ""

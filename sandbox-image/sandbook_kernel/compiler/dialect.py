@@ -222,8 +222,8 @@ class _Reader:
             self._take(magic.end() + 1, indent + assignment + _magic(name, arguments.replace("\\\n", " ")))
 
     def _check(self, name: str) -> None:
-        if name == "%resume":
-            raise self._error("%resume must be the first line of its cell")
+        if name in ("%resume", "%undo", "%redo", "%diff"):
+            raise self._error(f"{name} must be the first line of its cell")
         if name == "%restart":
             raise self._error("%restart must be the first or the last line of its cell, and takes no arguments")
 

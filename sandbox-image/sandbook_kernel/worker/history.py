@@ -21,8 +21,8 @@ _names.update(In=inputs, _ih=inputs, Out=outputs, _oh=outputs)
 
 
 def note_source(number: int, source: str) -> None:
-    _names.update(_iii=_names.get("_ii", ""), _ii=_names.get("_i", ""), _i=inputs[-1])
     inputs.extend([""] * (number + 1 - len(inputs)))
+    _names.update(_iii=_names.get("_ii", ""), _ii=_names.get("_i", ""), _i=inputs[number - 1])
     inputs[number] = _names[f"_i{number}"] = source
     if (old := number - MAX_CELLS) > 0:
         inputs[old] = ""

@@ -125,7 +125,7 @@ class Interpreter:
     def _run_inner_cell(self, source: str) -> object:
         """For IPython, which runs the body of `%%capture` as a cell."""
         self._inner_cells += 1
-        return self._run(cells.Cell(f"in a magic {self._inner_cells}", source, self._namespace), source)
+        return self._run(cells.Cell(f"in a magic {self._inner_cells}", source, self._namespace, self._running), source)
 
     def notice_new_packages(self) -> None:
         """After a rollback, since the lost cell may have installed some."""
