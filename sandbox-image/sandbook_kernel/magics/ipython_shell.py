@@ -63,7 +63,7 @@ class Shell(InteractiveShell):
         self._failures = []
         self.register_magic_function(installer.pip, magic_name="pip")
         # What ipykernel adds to IPython's magics.
-        self.extension_manager.load_extension("storemagic")
+        self.run_line_magic("load_ext", "storemagic")
         self.register_magic_function(lambda _: None, magic_name="autosave")
         self.register_magic_function(lambda _: display.clear_output(wait=False), magic_name="clear")
         for pager in ("less", "more"):

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use tokio::task::spawn_blocking;
 
 use super::Files;
-use super::changes::name;
 use crate::kernel::{FileError, FileErrorKind};
+use crate::undo::name;
 
 const MAX_ENTRIES: usize = 20_000;
 /// The files in a package, or in an environment, are not imported by their own names.
