@@ -50,6 +50,8 @@ def hint(error: BaseException) -> str | None:
         return _nearest_servers(error)
     if type(error) in (TypeError, AttributeError):
         return _json_in_a_string(error)
+    if type(error) is RuntimeError and error.args == ("no running event loop",):
+        return "Only a cell with a top-level `await` runs in the event loop. Add one, such as: await asyncio.sleep(0)"
     if isinstance(error, ImportError):
         return _how_to_install(error)
     if getattr(error, "returncode", None) in KILLED_CODES or type(error).__name__ == "BrokenProcessPool":
