@@ -40,7 +40,7 @@ pub fn diff(settings: &Settings, options: &DiffOptions) -> Result<()> {
     let choice = choice(settings, options.cell)?;
     let is_terminal = std::io::stdout().is_terminal();
     let binary_files = if is_terminal { BinaryFiles::Named } else { BinaryFiles::Encoded };
-    let patch_options = PatchOptions { binary_files, only: None };
+    let patch_options = PatchOptions { binary_files, is_for_cells: false, only: None };
     let patch =
         if options.all { history.diff_all(&choice, &patch_options)? } else { history.diff(&choice, &patch_options)? };
     match (patch, options.cell) {

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::patch::{self, PatchOptions};
 use super::plan::{Plan, Reason};
@@ -139,8 +139,14 @@ impl History {
         let record = self.load(id, header)?;
         let mut plan = Plan::new(&record, &self.tree, self.store.workspace(), options)?;
         let under_way = UnderWay { source: id, cancels, kept: None };
-        let mut recorder =
-            Recorder::create(&self.store, header.cell.clone(), !header.is_undo, Some(under_way.clone()))?;
+        let own_header = Header {
+            is_undo: !header.is_undo,
+            is_forced: header.is_forced || options.force,
+            under_way: Some(under_way.clone()),
+            remaining: None,
+            ..header.clone()
+        };
+        let mut recorder = Recorder::create(&self.store, own_header)?;
         let keeps_time = |path: &Path| cancels || options.openers.paths.contains(path);
         let restored = Restorer::new(&record, &plan, &self.tree, &mut recorder).run(keeps_time);
         restored.and(recorder.end())?;
@@ -198,6 +204,11 @@ impl History {
         let is_undone = of == Direction::Redo;
         let mut records = Vec::new();
         for (id, header) in self.headers(is_undone, is_wanted)? {
+            ensure!(
+                !(header.is_forced && options.is_for_cells),
+                "a forced undo of cell {} kept files that cells may not read, so only `sandbook diff` shows it",
+                header.cell.number
+            );
             records.push(self.load(id, &header)?);
         }
         let records: Vec<_> = records.iter().collect();
@@ -226,6 +237,7 @@ impl Outcome {
                 Reason::Bound => "bound up with another that is kept",
                 Reason::NoFolder => "the folder above is gone, or is now a file or a link",
                 Reason::InUse => "a program has the database open. Close it, and try again",
+                Reason::Guarded => "closed to cells. The user can restore that with `sandbook undo`",
                 Reason::NotKept => "changed since, and too large to have been kept whole",
             };
             let mut paths = self.kept.iter().filter(|(_, own)| *own == reason).map(|(path, _)| path);

@@ -31,6 +31,8 @@ pub enum BinaryFiles {
 #[derive(Clone, Debug)]
 pub struct PatchOptions {
     pub binary_files: BinaryFiles,
+    /// Cells will be able to read it.
+    pub is_for_cells: bool,
     /// Only the path that reads like this.
     pub only: Option<String>,
 }
@@ -120,7 +122,8 @@ impl Patch<'_> {
         let Some((old_content, new_content)) = content(old).zip(content(new)) else {
             // Git skips a line such as this.
             let name = self.name("", path);
-            return self.line(format!("# Not shown, because it is too large or has changed since: {name}"));
+            return self
+                .line(format!("# Not shown, because it is too large, only moved, or has changed since: {name}"));
         };
         if old_content == new_content {
             if old_mode != new_mode {

@@ -21,6 +21,7 @@ pub enum Reason {
     Bound,
     NoFolder,
     InUse,
+    Guarded,
     NotKept,
 }
 
@@ -64,6 +65,11 @@ impl Plan {
             }
         }
         planner.judge_databases(workspace);
+        if let Some(is_guarded) = &options.is_guarded {
+            for path in planner.plan.restored.clone().iter().filter(|path| is_guarded(path)) {
+                planner.keep(path, Reason::Guarded);
+            }
+        }
         // Keeping one path may mean keeping others.
         loop {
             let count = planner.plan.restored.len();
@@ -256,7 +262,7 @@ impl Planner<'_> {
                 } else if !others.is_empty() && before == Node::Absent {
                     self.plan.restored.remove(path);
                     self.plan.occupied.insert(path.clone());
-                } else if !others.is_empty() && !self.options.force {
+                } else if !others.is_empty() && (!self.options.force || self.options.is_guarded.is_some()) {
                     self.keep(path, Reason::Changed);
                 }
             }

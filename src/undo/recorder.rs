@@ -13,15 +13,17 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use super::content::{self, BLOCK, SMALL};
 use super::databases;
 use super::record::{CellName, Entry, Extent, FileId, Inode, Left, Node, Record, Stamp, inode_of, is_cache};
-use super::store::{Header, RecordId, Store, UnderWay};
+use super::store::{Header, RecordId, Store};
 use super::summary::Summary;
 use super::tree::{RawPath, Tree};
-use crate::util::files;
+use crate::util::{files, secrets};
 
 /// Up to this size, a file that is overwritten in part is kept whole, so it can be restored whatever happens to it.
 const MEDIUM: u64 = 32 << 20;
 /// For each record: the most that is kept only for a diff.
 const COPIES: u64 = 32 << 20;
+/// For each record: how many files that only moved are read for a digest. A large folder must move quickly.
+const DIGESTS: usize = 1000;
 /// A change this long after sandbook's last sign of life is not the work of its sandbox.
 const AFTERLIFE: Duration = Duration::from_millis(400);
 
@@ -71,10 +73,13 @@ pub struct Recorder {
     /// Bytes that the store has counted, and that are not used yet.
     reserved: u64,
     copies_left: u64,
+    digests_left: usize,
     /// The files that may change at any time, because the sandbox has them open.
     open: BTreeSet<FileId>,
     /// The change that was announced last, until its outcome has been looked at.
     pending: Option<Pending>,
+    /// Those that a cell named itself. One that moved with its folder may be hidden from cells, so no diff shows it.
+    named: BTreeSet<FileId>,
     /// Found at first need.
     hard_links: Option<HashMap<Inode, Vec<PathBuf>>>,
 }
@@ -89,14 +94,18 @@ struct Pending {
 
 impl Recorder {
     pub fn for_cell(store: &Store, cell: CellName) -> Result<Self> {
-        Self::create(store, cell, false, None)
+        Self::create(
+            store,
+            Header { cell, order: 0, is_undo: false, is_forced: false, under_way: None, remaining: None },
+        )
     }
 
-    pub(super) fn create(store: &Store, cell: CellName, is_undo: bool, under_way: Option<UnderWay>) -> Result<Self> {
+    /// It sets the header's order.
+    pub(super) fn create(store: &Store, header: Header) -> Result<Self> {
         let id = store.next_number()?;
         files::create_private_dir(&store.folder_of(id))?;
         let record = Record::open(&store.folder_of(id), None)?.context("another process has taken the new record")?;
-        let header = Header { cell, order: id, is_undo, under_way, remaining: None };
+        let header = Header { order: id, ..header };
         store.set_header(id, &header)?;
         let mut recorder = Self::new(store, id, header, record)?;
         recorder.use_space(store.overhead())?;
@@ -115,8 +124,10 @@ impl Recorder {
             record,
             reserved: 0,
             copies_left: COPIES.min(store.limit() / 16),
+            digests_left: DIGESTS,
             open: BTreeSet::new(),
             pending: None,
+            named: BTreeSet::new(),
             hard_links: None,
         })
     }
@@ -156,6 +167,9 @@ impl Recorder {
             if !self.note(path, found.as_ref())? {
                 return Ok(Saved::Nothing);
             }
+        }
+        if let (Change::Rename { from: path, .. } | Change::Attributes(path), None) = (change, &self.header.under_way) {
+            self.named.extend(self.file_at(path));
         }
         let mut pending = Pending::default();
         let mut saved = Saved::Enough;
@@ -432,15 +446,19 @@ impl Recorder {
         };
         let mut left = Left { stamp, is_rewritten, digest: None, copy: None };
         let has_moved = file.names_after != file.names_before;
-        let is_shown = name.as_deref().is_some_and(|name| !is_cache(name)) && (is_rewritten || has_moved);
+        let is_new = is_rewritten || file.names_before.is_empty() || (has_moved && self.named.contains(&id));
+        let is_shown = is_new && name.as_deref().is_some_and(|name| !is_cache(name));
         let is_copied = is_shown && stamp.size <= self.copies_left;
-        // Moving or removing a large folder must not read all of it.
-        let is_digested = is_rewritten || is_copied || !file.saved.is_empty() || !has_moved;
+        let mut is_digested = is_rewritten || is_copied || !file.saved.is_empty() || !has_moved;
+        if !is_digested && name.is_some() && self.digests_left > 0 {
+            self.digests_left -= 1;
+            is_digested = true;
+        }
         if stamp.size <= SMALL && is_digested {
             let bytes = open().and_then(|source| content::read(&source, 0, stamp.size).ok());
             left.digest = bytes.as_ref().map(files::digest);
             if is_copied {
-                left.copy = bytes.and_then(|bytes| self.add_copy(&bytes));
+                left.copy = bytes.filter(|bytes| !holds_secret(bytes)).and_then(|bytes| self.add_copy(&bytes));
             }
         }
         self.record.add(Entry::Left(id, left));
@@ -526,4 +544,9 @@ impl Recorder {
         let records: Vec<_> = recorders.iter().map(|recorder| &recorder.record).collect();
         recorders.first().map(|first| Summary::of(&records, &first.tree)).unwrap_or_default()
     }
+}
+
+fn holds_secret(content: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(content);
+    secrets::known().redact(&text) != text
 }

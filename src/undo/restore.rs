@@ -21,12 +21,16 @@ use super::tree::Tree;
 const OWNER_MAY_ALL: u32 = 0o700;
 const OWNER_MAY_EDIT: u32 = 0o600;
 
-#[derive(Clone, Debug, Default)]
+type PathTest = Box<dyn Fn(&Path) -> bool>;
+
+#[derive(Default)]
 pub struct RestoreOptions {
     /// Also replace what has changed since.
     pub force: bool,
     /// Those that are about to be rolled back themselves, so that files may change under them.
     pub openers: Openers,
+    /// For an agent, which must not change by an undo what its cells cannot.
+    pub is_guarded: Option<PathTest>,
 }
 
 /// A sandbox's processes, and the files that they have open for writing.

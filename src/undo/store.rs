@@ -27,6 +27,8 @@ pub struct Header {
     pub order: u64,
     /// Whether it takes the cell's changes back, as opposed to making them.
     pub is_undo: bool,
+    /// A forced undo or redo has had a part in it, so it may hold what somebody else wrote.
+    pub is_forced: bool,
     /// While an undo or a redo is writing it.
     pub under_way: Option<UnderWay>,
     /// The paths that an undo of it has kept.

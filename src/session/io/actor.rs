@@ -37,7 +37,6 @@ use crate::session::state::effects::{Dispatch, Effect, PeerId, Work};
 use crate::session::state::grants::Grants;
 use crate::session::state::resume::record::Record;
 use crate::tools::Servers;
-use crate::undo;
 
 /// Every session has the same, so that `%resume` needs no new Python. A replay takes the one on record.
 pub const HASH_SEED: u32 = 1;
@@ -175,7 +174,7 @@ impl Actor {
                 journal_error: None,
                 is_demo: settings.demo,
             },
-            files: SessionFiles::new(undo::Store::of(&settings), id),
+            files: SessionFiles::new(settings.clone(), id),
             archive,
             kernel,
             writer,

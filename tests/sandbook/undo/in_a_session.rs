@@ -40,6 +40,31 @@ fn an_earlier_cell_gives_back_only_its_files_and_only_to_its_own_session() {
 }
 
 #[test]
+fn an_agent_gains_nothing_that_is_closed_to_its_cells() {
+    let world = World::new();
+    world.write("work/one/.env", "API_KEY=kept-from-cells-1");
+    world.write("work/other/.env", "API_KEY=kept-from-cells-2");
+    let mut agent = writer(&world);
+    agent.ok("!mv one aside; mv other one");
+    agent.ok("%diff").has("one/.env").lacks("kept-from-cells");
+    command(&world, "undo", 0);
+    agent.ok("%diff 1").lacks("kept-from-cells");
+    for file in files_under(&world.state()) {
+        legible(file).lacks("kept-from-cells");
+    }
+
+    agent.ok("!echo evil > check.sh");
+    agent.ok("!echo harmless > check.sh; echo DEBUG=1 > .env");
+    world.write("work/.env", "API_KEY=kept-from-cells-3");
+    let hooks = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "sh ./check.sh"}]}]}});
+    world.write("work/.claude/settings.json", hooks.to_string());
+    agent.error("%undo --force").has("Kept .env, check.sh: closed to cells");
+    assert_eq!(world.read("work/check.sh"), "harmless\n");
+    command(&world, "undo --force", 0);
+    agent.error("%diff 5").has("sandbook diff").lacks("kept-from-cells");
+}
+
+#[test]
 fn without_a_grant_it_takes_back_the_variables_and_a_resume_leaves_that_cell_out() {
     let world = World::new();
     let mut agent = world.agent(&[]);

@@ -13,6 +13,7 @@ use crate::undo::Openers;
 #[derive(Debug)]
 pub struct FilesJob {
     pub request: UndoRequest,
+    pub is_by_agent: bool,
     /// The cell whose variables can be taken back, and what its sandbox had open at its end.
     pub undoable: Option<u64>,
     pub openers: Openers,
@@ -53,7 +54,8 @@ impl Cells {
         let is_diff = matches!(request.action, UndoAction::Diff | UndoAction::DiffAll);
         let needed = if is_diff { FileAccess::Read } else { FileAccess::Write };
         if self.workspace.has_written() && (!is_by_agent || context.grants.files() >= needed) {
-            let job = FilesJob { request, undoable: self.undoable(), openers: self.workspace.openers().clone() };
+            let job =
+                FilesJob { request, is_by_agent, undoable: self.undoable(), openers: self.workspace.openers().clone() };
             context.out.work(Work::Files(job));
         } else {
             self.files_done(FilesOutcome::NothingFound, context);
