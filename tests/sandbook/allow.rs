@@ -87,6 +87,8 @@ fn the_stored_sample_opens_and_a_damaged_file_is_kept() {
     world.sandbook(&["allow", "package", "a"]).exits(0);
     std::fs::copy(project("tests/formats/2/grants.json"), stored(&world)).unwrap();
     assert_eq!(listed(&world), ["files read", "package tiny-*", "host *.example.com:8443"]);
+    std::fs::copy(project("tests/formats/3/git-grant.json"), stored(&world)).unwrap();
+    world.sandbook(&["allow"]).exits(0).has("\ngit ").has("files write");
     std::fs::write(stored(&world), "{").unwrap();
     world.sandbook(&["allow", "package", "b"]).exits(1).has("grants.json");
     world.sandbook(&["doctor"]).exits(1).has("grants.json");
