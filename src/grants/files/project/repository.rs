@@ -17,7 +17,7 @@ use crate::protocol::{FileAccess, Grant};
 use crate::sandbox::{Access, GitRules, Mask};
 
 const LIMITS: &str = "Cells may stage, commit and branch. They cannot change git's config, hooks or other worktrees, \
-    rebase, fetch, prune, delete your branches, or commit a file that is blanked or hidden.";
+    rebase, fetch, prune, rename a branch, delete one of yours, or commit a file that is blanked or hidden.";
 
 #[derive(Default)]
 pub struct Git {
