@@ -43,7 +43,11 @@ def make_project(workspace: Path) -> None:
 
 
 def targets() -> list[Target]:
-    with place() as environment:
+    return [pytest_run("native", ""), pytest_run("landlock", " under landlock")]
+
+
+def pytest_run(sandbox: str, where: str) -> Target:
+    with place(sandbox) as environment:
         workspace = Path(environment["HOME"], "project").resolve()
         workspace.mkdir()
         make_project(workspace)
@@ -62,4 +66,4 @@ def targets() -> list[Target]:
                     "outside": lambda: milliseconds(outside),
                 }
             )
-    return [Target("A project's pytest run, ms", times["inside"], "outside a sandbox", times["outside"], 1.15)]
+    return Target(f"A project's pytest run{where}, ms", times["inside"], "outside a sandbox", times["outside"], 1.15)

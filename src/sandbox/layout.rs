@@ -18,8 +18,8 @@ pub struct SandboxOptions {
     pub disk: Option<u64>,
     pub network: bool,
     pub mounts: Vec<Mount>,
-    /// A folder of the user's may be [shared](super::Sandbox::start_mounter) with it later.
-    pub may_share: bool,
+    /// A folder of the user's that may be [shared](super::Sandbox::start_mounter) with it later.
+    pub may_share: Option<PathBuf>,
     /// Its first command should have [`super::SidePipes`], and find their numbers in `SANDBOOK_SIDE_PIPES`.
     pub side_pipes: bool,
     /// These win over the usual ones.
@@ -49,7 +49,7 @@ impl Layout {
     pub fn new(settings: &SandboxSettings, capabilities: &Capabilities, options: SandboxOptions) -> Result<Self> {
         ensure!(capabilities.mounts || options.mounts.is_empty(), "this sandbox cannot mount the host's folders");
         let mounts = [settings.mounts.clone(), options.mounts].concat();
-        let uses_host_files = options.may_share || !mounts.is_empty();
+        let uses_host_files = options.may_share.is_some() || !mounts.is_empty();
         let quarter = settings.memory / 4;
         let own_folder = (capabilities.working_directory.as_path(), options.disk.unwrap_or(quarter));
         let scratch = [(Path::new("/tmp"), quarter), own_folder, (Path::new("/dev/shm"), quarter / 2)]

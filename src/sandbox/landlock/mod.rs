@@ -118,10 +118,11 @@ impl Backend for Landlock {
             ("GIT_CONFIG_SYSTEM", text(folders.git_config())?),
         ];
         options.variables.extend(variables.map(|(name, value)| (name.to_owned(), value)));
+        let workspace = options.may_share.clone();
         let plan = Plan::new(&self.settings, &self.capabilities(), &self.python, options)?;
         let layout = plan.layout.clone();
         let (launcher, its_end) = UnixStream::pair()?;
-        let request = LaunchRequest { plan, command, folders, abi: self.abi, mounter: its_end.as_raw_fd() };
+        let request = LaunchRequest { plan, command, folders, abi: self.abi, workspace, mounter: its_end.as_raw_fd() };
         let (first, process) =
             FirstProcess::launch("landlock", launcher::COMMAND, &request, vec![request.mounter]).await?;
         Ok((Box::new(Domain { layout, python: self.python()?, first, launcher, _root: root }), process))

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::RawFd;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,7 @@ pub struct LaunchRequest {
     pub command: Vec<String>,
     pub folders: Folders,
     pub abi: u32,
+    pub workspace: Option<PathBuf>,
     /// The socket on which the mounter's requests arrive.
     pub mounter: RawFd,
 }

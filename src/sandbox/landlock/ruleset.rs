@@ -25,6 +25,8 @@ const FIRST_ABI_WITH_SCOPES: u32 = 6;
 const ASK_FOR_VERSION: libc::c_long = 1;
 const PATH_BENEATH: libc::c_long = 1;
 
+const PARTS_OF_USR: [&str; 8] = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include"];
+
 /// Libraries do without these where they are missing, but fail where they exist and cannot be read.
 const EXPECTED: [&str; 14] = [
     "/etc/apache2/mime.types",
@@ -87,7 +89,13 @@ impl Ruleset {
         // SAFETY: the descriptor is new, so nothing else owns it.
         let mut ruleset = Self { fd: unsafe { OwnedFd::from_raw_fd(fd as i32) }, rules: Vec::new() };
 
-        let readable = readable_paths(request).flat_map(|path| readable(path, &request.plan.secrets));
+        // Images often keep the project in `/usr/src/app`, and what a rule has opened cannot be masked.
+        let workspace = request.workspace.iter().filter(|workspace| !may_hold_system_files(workspace));
+        let closed_in_usr: Vec<_> = request.plan.secrets.iter().chain(workspace).cloned().collect();
+        let readable = readable_paths(request).flat_map(|path| {
+            let closed = if path == Path::new("/usr") { &closed_in_usr } else { &request.plan.secrets };
+            readable(path, closed)
+        });
         // The only terminal that can control a process of the sandbox is one that the sandbox has made.
         let devices = DEVICES.iter().chain(&["/dev/tty"]).map(|device| (device.into(), READ_FILE | WRITE_FILE));
         let private = request.folders.all().map(|folder| (folder, EVERY_FILE_RIGHT & !MAKE_DEVICES));
@@ -134,6 +142,12 @@ impl Ruleset {
 pub fn readable_paths(request: &LaunchRequest) -> impl Iterator<Item = PathBuf> {
     let system = SYSTEM.iter().chain(&EXPECTED).map(PathBuf::from).chain(python_settings());
     system.chain(request.plan.python.clone()).chain([request.folders.stand_ins()])
+}
+
+/// For a folder in `/usr`.
+fn may_hold_system_files(folder: &Path) -> bool {
+    let inside = folder.strip_prefix("/usr/local").or(folder.strip_prefix("/usr")).unwrap_or(folder);
+    inside.iter().next().is_none_or(|name| PARTS_OF_USR.iter().any(|part| name == *part))
 }
 
 /// The rules that open a path but for the secrets below it. No rule can close part of what another opens.

@@ -113,7 +113,7 @@ impl KernelLink {
                 ("SANDBOOK_MOUNTS".into(), serde_json::json!(mounts).to_string()),
             ]
             .into(),
-            may_share: true,
+            may_share: Some(settings.paths.workspace.clone()),
             progress: Some(progress.clone()),
             abandoned: stopping.clone(),
             ..SandboxOptions::default()

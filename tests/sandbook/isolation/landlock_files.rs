@@ -117,6 +117,18 @@ fn what_gets_past_the_launcher_meets_landlock() {
     });
 }
 
+#[test]
+fn a_workspace_in_usr_is_closed_like_any_other() {
+    let (Some(world), Some(unshare)) = (World::on(Sandbox::Landlock), installed("unshare")) else { return };
+    world.write("work/deploy.key", SECRET);
+    world.write("work/plain", "for-cells");
+    let code = "import os; os.system(f'cat plain deploy.key /proc/{os.getpid()}/cwd/deploy.key')";
+    let script = r#"mount --bind . /usr/src && cd /usr/src && exec "$0" run --files read -c "$1""#;
+    let mut command = world.program(unshare);
+    command.args(["-rm", "sh", "-c", script, env!("CARGO_BIN_EXE_sandbook"), code]);
+    command.exits(0).has("for-cells").lacks(SECRET);
+}
+
 /// Threads swap a link, a folder and the text of a path while others open them.
 const RACE: &str = r#"
 import ctypes

@@ -93,7 +93,8 @@ impl View {
 
     /// For a host folder on the way to something: one that holds only the names that lead on.
     pub fn listing_of(&mut self, folder: &Path) -> io::Result<Option<PathBuf>> {
-        if !self.ways.contains(folder) {
+        // To `ps` it would seem that nothing runs.
+        if !self.ways.contains(folder) || folder == Path::new("/proc") {
             return Ok(None);
         }
         let listing = self.stand_ins.folder(folder)?;
