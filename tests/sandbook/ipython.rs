@@ -81,6 +81,7 @@ for step in range(50):
     let cell = agent.begin(frames);
     let reply = agent.finish(cell);
     assert_eq!((reply.result["content"].as_array().unwrap().len(), reply.ok()), (2, "step 49".into()));
+    agent.ok("{'rows': list(range(2_000_000))}").has("1999999]}");
     assert_eq!(agent.ok(r"print('\x1b[32mpassed\x1b[0m\x07'); display('\x1b[1mbold')"), "passed\nbold");
     agent.error(r"raise ValueError('\x1b[31mred')").has("ValueError: red").lacks("\x1b");
     assert_eq!(agent.ok("import sys\nprint('done')\nsys.exit(0)\nprint('not reached')"), "done");

@@ -24,6 +24,7 @@ TIMER = "timer"
 PLAIN_ARGUMENTS = {
     "%%bash": r"(?:-s\b.*)?",
     "%%writefile": r"(?:-a +|--append +)?[^-].*",
+    "%%file": r"[^-].*",
     "%cd": r"(?:-q +)?(?:-|[^-].*)?",
 }
 
@@ -134,6 +135,7 @@ _MAGICS: dict[str, Callable[..., object]] = {
     TIMER: _time,
     "%%bash": _bash,
     "%%writefile": _writefile,
+    "%%file": _writefile,
     "%cd": _cd,
     "%env": _env,
     "%matplotlib": _matplotlib,

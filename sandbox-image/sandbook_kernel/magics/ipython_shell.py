@@ -24,6 +24,8 @@ from . import commands, shell
 
 # mypy: allow-untyped-calls, no-warn-unused-ignores, disable-error-code="override"
 
+# IPython's printer takes many seconds for a million items.
+MAX_PRETTY_PRINTED = 50_000
 SETTINGS = {
     # Its database would bring a thread and a file that a rollback cannot keep.
     "HistoryManager": {"enabled": False, "hist_file": ":memory:"},
@@ -45,6 +47,8 @@ class Formatter(DisplayFormatter):
     def format(self, obj: Any, include: Any = None, exclude: Any = None) -> tuple[Any, Any]:
         if image := bundles.of_image(obj):
             return image, {}
+        if type(obj) in (list, tuple, dict, set) and len(text := repr(obj)) > MAX_PRETTY_PRINTED:
+            return bundles.with_browsable({bundles.PLAIN: text}, obj), {}
         bundle, metadata = super().format(obj, include, exclude)
         return bundles.with_browsable(bundle, obj), metadata
 
