@@ -107,17 +107,25 @@ impl Connection {
         };
         if !log.needs_newer_protocol.load(Ordering::Relaxed) {
             let connection = connect(Era::Initialize).await?;
-            let has_tasks = connection.link.service.peer_info().is_some_and(|info| info.capabilities.supports_tasks());
-            if connection.link.era == Era::Discover || !has_tasks {
+            if !connection.needs_newer_protocol().await? {
                 return Ok(connection);
             }
-            // The extension for tasks works only in the newer protocol, and the server has no state to lose yet.
+            // Now, while the server has no state to lose.
             connection.close_and_wait().await;
         }
         match timeout(NEWER_PROTOCOL_WAIT, connect(Era::Discover)).await {
             Ok(Ok(connection)) => Ok(connection),
             _ => connect(Era::Initialize).await,
         }
+    }
+
+    /// The extension for tasks works only in the newer protocol.
+    async fn needs_newer_protocol(&self) -> Result<bool, Failure> {
+        let has_extension = self.link.service.peer_info().is_some_and(|info| info.capabilities.supports_tasks());
+        if self.link.era == Era::Discover || !has_extension {
+            return Ok(false);
+        }
+        Ok(self.list_pages("tools/list", "tools").await?.iter().any(tasks::is_required_by))
     }
 
     async fn call_tool(

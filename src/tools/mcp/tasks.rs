@@ -13,6 +13,8 @@ use crate::tools::source::ElicitationSender;
 const USUAL_INTERVAL_MS: f64 = 500.0;
 const MIN_INTERVAL_MS: f64 = 10.0;
 const MAX_INTERVAL_MS: f64 = 60_000.0;
+/// Servers suggest seconds for tasks that take far less. So the pauses start at this, and double up to the suggestion.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Dropping it cancels the task, unless that has ended.
 struct RunningTask<'a> {
@@ -50,6 +52,7 @@ pub async fn outcome(
 impl RunningTask<'_> {
     async fn wait(&mut self, is_of_extension: bool, elicitations: &ElicitationSender) -> Result<Value, Failure> {
         let mut answered = HashSet::new();
+        let mut longest_pause = FIRST_PAUSE;
         loop {
             let mut state = self.connection.send("tasks/get", self.id.clone()).await?;
             let status = state["status"].as_str().unwrap_or_default().to_owned();
@@ -87,7 +90,8 @@ impl RunningTask<'_> {
             }
             let suggested = state["pollIntervalMs"].as_f64().or(state["pollInterval"].as_f64());
             let milliseconds = suggested.unwrap_or(USUAL_INTERVAL_MS).clamp(MIN_INTERVAL_MS, MAX_INTERVAL_MS);
-            tokio::time::sleep(Duration::from_millis(milliseconds as u64)).await;
+            tokio::time::sleep(Duration::from_millis(milliseconds as u64).min(longest_pause)).await;
+            longest_pause = longest_pause.saturating_mul(2);
         }
     }
 
