@@ -46,6 +46,8 @@ mod rollback {
     }
 }
 
+mod source;
+
 struct Shop<'a> {
     world: &'a World,
     variables: Vec<(&'static str, String)>,
@@ -181,7 +183,7 @@ fn nothing_of_a_package_or_the_workspace_runs_on_the_host(shop: &Shop<'_>) {
     let mut agent = shop.agent();
     assert_eq!(agent.ok("%pip install -q tiny-hook\n%env SEEN"), "'yes'");
     agent.ok("%pip install tiny-root");
-    agent.error("%pip install tiny-source").has("source packages are never built");
+    agent.error("%pip install tiny-source").has("none can be built in a sandbox");
     agent.error("%pip install tiny-sly").has("Cannot install tiny-sly");
     assert!(!proof.exists());
 }

@@ -12,9 +12,10 @@ use pep440_rs::Version;
 use tokio::process::Command;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::requirement::HASH_OPTION;
+use super::lacking_wheels::LackingWheels;
+use super::requirement::{HASH_OPTION, Requirement};
 use super::target::Target;
-use super::user_settings::UserSettings;
+use super::user_settings::{PipVariables, UserSettings};
 use crate::config::Paths;
 use crate::sandbox::Progress;
 use crate::util::text;
@@ -34,6 +35,8 @@ pub struct Installer {
     /// The user's own files of constraints.
     constraints: Vec<String>,
     uv: Option<PathBuf>,
+    /// Where pip looks for a source archive, in turn.
+    sources: Vec<PipVariables>,
 }
 
 pub struct Job<'a> {
@@ -45,6 +48,20 @@ pub struct Job<'a> {
     pub upgrade: bool,
     pub destination: &'a Path,
     pub temporary: &'a Path,
+    /// A folder, if it exists, of wheels that were built from source.
+    pub built_wheels: &'a Path,
+}
+
+impl<'a> Job<'a> {
+    /// For what sandbook or a build needs, apart from the workspace's packages.
+    pub fn for_tools(&self, requirements: Vec<String>, destination: &'a Path) -> Self {
+        Self { requirements, destination, constraints: Path::new("/dev/null"), upgrade: false, ..*self }
+    }
+}
+
+pub struct Report {
+    pub outcome: Result<(), Failed>,
+    pub lacking_wheels: Vec<Requirement>,
 }
 
 /// The last lines of an installer that failed.
@@ -62,9 +79,12 @@ impl Installer {
         let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_the_workspaces(folder));
         let folders = std::env::join_paths(folders).unwrap_or_default();
         let constraints = UserSettings::new(paths, &variables).constraints();
-        let mut installer = Self { folders, variables, constraints, uv: None };
+        let mut installer = Self { folders, variables, constraints, uv: None, sources: vec![PipVariables::new()] };
         if !UserSettings::new(paths, &installer.variables).need_pip(installer.program("python3").as_deref()) {
             installer.uv = installer.program("uv");
+        }
+        if installer.uv.is_some() {
+            installer.sources = UserSettings::new(paths, &installer.variables).uv_sources();
         }
         installer
     }
@@ -85,27 +105,40 @@ impl Installer {
         command.args(["pip", "install", "--color=never", "--python-platform", &job.target.uv_platform()?]);
         // A link into uv's cache would lead nowhere in the sandbox.
         command.arg("--link-mode=hardlink");
+        // Its log tells what it found no wheel for.
+        command.env("RUST_LOG", "uv_resolver=debug");
+        // A folder on the command line would replace these.
+        let links = self.variables.get(&OsString::from("UV_FIND_LINKS")).and_then(|links| links.to_str());
+        for link in links.unwrap_or_default().split(',').filter(|link| !link.is_empty()) {
+            command.arg(format!("--find-links={link}"));
+        }
         Some(command)
     }
 
-    fn pip_command(&self, job: &Job<'_>) -> Result<Command> {
+    fn pip_command(&self, action: &str, job: &Job<'_>) -> Result<Command> {
         let python = self.program("python3").context("packages need uv, or python3 with pip, on the host's PATH")?;
         let mut command = self.command(&python);
-        command.args(["-u", "-c", RUN_PIP, &job.target.markers(job.python).to_string(), "install"]);
-        command.args(["--no-input", "--no-color", "--no-user", "--no-compile", "--no-warn-conflicts"]);
+        command.args(["-u", "-c", RUN_PIP, &job.target.markers(job.python).to_string(), action]);
+        command.args(["--no-input", "--no-color"]);
         command.args(["--progress-bar=off", "--disable-pip-version-check", "--implementation=cp"]);
         command.args(["--abi", &job.target.pip_abi()]);
         command.args(job.target.pip_platforms().iter().map(|platform| format!("--platform={platform}")));
         command.envs([("PIP_REQUIRE_VIRTUALENV", "no"), ("PIP_ROOT_USER_ACTION", "ignore")]);
+        if action == "install" {
+            command.args(["--no-user", "--no-compile", "--no-warn-conflicts"]);
+        }
         Ok(command)
     }
 
     /// Installs the requirements, with all that they need, into an empty folder.
-    pub async fn run(&self, job: Job<'_>, progress: Progress<'_>) -> Result<Result<(), Failed>> {
-        let mut command = self.uv_command(&job).map_or_else(|| self.pip_command(&job), Ok)?;
+    pub async fn run(&self, job: &Job<'_>, progress: Progress<'_>) -> Result<Report> {
+        let mut command = self.uv_command(job).map_or_else(|| self.pip_command("install", job), Ok)?;
         command.args(["--only-binary=:all:", "--python-version", &job.python.only_release().to_string()]);
         if job.upgrade {
             command.arg("--upgrade");
+        }
+        if job.built_wheels.exists() {
+            command.arg("--find-links").arg(job.built_wheels);
         }
         command.arg("--target").arg(job.destination);
         command.args(self.constraints.iter().map(|file| format!("--constraint={file}")));
@@ -117,25 +150,59 @@ impl Installer {
         } else {
             command.arg("--").args(&job.requirements);
         }
-        let mut child = command.env("TMPDIR", job.temporary).spawn().context("cannot start the installer")?;
-        let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
-        let lines = || AnyDelimiterCodec::new(b"\r\n".into(), Vec::new());
-        let mut lines = futures::stream::select(FramedRead::new(stdout, lines()), FramedRead::new(stderr, lines()));
+        let mut lacking = LackingWheels::default();
         let mut last_lines = VecDeque::new();
-        let ending = async {
-            while let Some(Ok(line)) = lines.next().await {
-                let line = without_paths_of_urls(&String::from_utf8_lossy(&line));
-                if !line.is_empty() {
-                    progress(line.clone());
-                    last_lines.push_back(line);
-                    last_lines.drain(..last_lines.len().saturating_sub(LINES_KEPT));
-                }
+        let read_line = |line: String| {
+            if !lacking.read(&line) {
+                progress(line.clone());
+                last_lines.push_back(line);
+                last_lines.drain(..last_lines.len().saturating_sub(LINES_KEPT));
             }
-            child.wait().await
         };
-        let status = tokio::time::timeout(TIME_LIMIT, ending).await;
-        let status = status.map_err(|_| anyhow!("the installer took more than {}", text::duration(TIME_LIMIT)))??;
-        Ok(if status.success() { Ok(()) } else { Err(Failed(Vec::from(last_lines).join("\n"))) })
+        let has_succeeded = run_to_end(command, job, read_line).await?;
+        let outcome = if has_succeeded { Ok(()) } else { Err(Failed(Vec::from(last_lines).join("\n"))) };
+        Ok(Report { outcome, lacking_wheels: lacking.finish(has_succeeded) })
+    }
+
+    /// The newest source archive that meets the requirement, unopened. uv cannot download without building, so this
+    /// takes pip.
+    pub async fn download_source(
+        &self,
+        requirement: &Requirement,
+        job: &Job<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Option<Vec<u8>>> {
+        progress(format!("looking for the source of {}", requirement.name()));
+        let folder = tempfile::tempdir_in(job.temporary)?;
+        let archive = folder.path().join("archive");
+        let own_pip = folder.path().join("pip");
+        if self.uv.is_some() && !self.has_pip().await {
+            let fetched = self.run(&job.for_tools(vec!["pip".into()], &own_pip), progress).await?;
+            if fetched.outcome.is_err() {
+                return Ok(None);
+            }
+        }
+        for source in &self.sources {
+            let mut command = self.pip_command("download", job)?;
+            command.envs(source).env("PYTHONPATH", &own_pip).env("SANDBOOK_KEEP_ARCHIVE", &archive);
+            command.args(["-vv", "--no-deps", "--no-binary=:all:", "--dest"]).arg(folder.path());
+            command.args(["--python-version", &job.python.only_release().to_string(), "--", &requirement.to_string()]);
+            let mut is_unknown_there = false;
+            let read_line = |line: String| is_unknown_there |= line.contains("404 Client Error");
+            if run_to_end(command, job, read_line).await? {
+                return Ok(Some(tokio::fs::read(archive).await.context("pip kept no source archive")?));
+            }
+            // After any other failure, the next index might give a private package's namesake.
+            if !is_unknown_there {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn has_pip(&self) -> bool {
+        let Some(python) = self.program("python3") else { return false };
+        self.command(&python).args(["-c", "import pip"]).output().await.is_ok_and(|output| output.status.success())
     }
 
     /// The folder is read-only in the sandbox, which would compile each module again in every session.
@@ -146,6 +213,25 @@ impl Installer {
             tokio::spawn(async move { command.output().await });
         }
     }
+}
+
+/// Whether it succeeded.
+async fn run_to_end(mut command: Command, job: &Job<'_>, mut read_line: impl FnMut(String)) -> Result<bool> {
+    let mut child = command.env("TMPDIR", job.temporary).spawn().context("cannot start the installer")?;
+    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
+    let lines = || AnyDelimiterCodec::new(b"\r\n".into(), Vec::new());
+    let mut lines = futures::stream::select(FramedRead::new(stdout, lines()), FramedRead::new(stderr, lines()));
+    let ending = async {
+        while let Some(Ok(line)) = lines.next().await {
+            let line = without_paths_of_urls(&String::from_utf8_lossy(&line));
+            if !line.is_empty() {
+                read_line(line);
+            }
+        }
+        child.wait().await
+    };
+    let status = tokio::time::timeout(TIME_LIMIT, ending).await;
+    Ok(status.map_err(|_| anyhow!("the installer took more than {}", text::duration(TIME_LIMIT)))??.success())
 }
 
 impl Failed {
@@ -165,7 +251,7 @@ impl Failed {
         } else if says(&["retrying", "failed to fetch", "failed to download", "timed out", "connection"]) {
             "the package index did not answer".into()
         } else if says(&["no matching distribution", "no usable wheels", "no wheels", "was not found", "no version"]) {
-            format!("the index has no such wheel for {}, and source packages are never built", target.description())
+            format!("the index has no such wheel for {}, and no source archive that gives one", target.description())
         } else {
             "the installer failed".into()
         };

@@ -1,10 +1,13 @@
-//! Packages for cells: fetched on the host as wheels, and kept for the workspace. None of their code runs here.
+//! Packages for cells: fetched on the host, and kept for the workspace. None of their code runs here.
 
+mod build_sandbox;
 mod copy;
 mod installer;
+mod lacking_wheels;
 mod plan;
 mod requirement;
 mod site;
+mod source;
 mod target;
 mod user_settings;
 
@@ -17,11 +20,12 @@ use installer::{Installer, Job};
 use plan::InstallPlan;
 use serde_json::Value;
 use site::{Contents, Staging};
+use source::SourceBuilder;
 use target::Target;
 use tokio::task::spawn_blocking;
 
 use super::client::GrantClient;
-use crate::config::{Mount, Paths, Settings};
+use crate::config::{Mount, Paths, SandboxSettings, Settings};
 use crate::protocol::{Grant, InstallRequest, PackageRequest};
 use crate::sandbox::{Progress, SandboxOptions};
 use crate::util::{files, text};
@@ -31,13 +35,18 @@ const GUEST_FOLDER: &str = "/opt/sandbook/packages";
 #[derive(Clone)]
 pub struct Packages {
     paths: Paths,
+    sandbox: SandboxSettings,
     /// It has a folder for each interpreter.
     folder: PathBuf,
 }
 
 impl Packages {
     pub fn new(settings: &Settings) -> Self {
-        Self { paths: settings.paths.clone(), folder: settings.workspace_state().join("packages") }
+        Self {
+            paths: settings.paths.clone(),
+            sandbox: settings.sandbox.clone(),
+            folder: settings.workspace_state().join("packages"),
+        }
     }
 
     /// Gives a new sandbox the folder, in which later installs appear too.
@@ -100,6 +109,9 @@ impl Packages {
         if plan.missing(&contents).is_empty() {
             return Ok(());
         }
+        let built_wheels = self.folder.with_file_name("wheels").join(plan.target.name());
+        source::forget_wheels(built_wheels.clone(), plan.to_build_afresh()).await?;
+        let builder = SourceBuilder { installer: &installer, sandbox: &self.sandbox, progress };
         let mut attempts = plan.attempts(&contents).into_iter().peekable();
         while let Some(attempt) = attempts.next() {
             let job = Job {
@@ -110,8 +122,9 @@ impl Packages {
                 upgrade: plan.upgrade,
                 destination: &staging.next(),
                 temporary: &staging.temporary(),
+                built_wheels: &built_wheels,
             };
-            match installer.run(job, progress).await? {
+            match builder.install(job, 0).await? {
                 Ok(()) => break,
                 Err(failed) if attempts.peek().is_some() && !attempt.pins.is_empty() && failed.is_unsolved() => {}
                 Err(failed) => bail!(failed.explain(&plan.target)),

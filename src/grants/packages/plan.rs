@@ -74,6 +74,12 @@ impl InstallPlan {
         self.constraints.iter().all(|constraint| constraint.name() != name || constraint.allows(version))
     }
 
+    /// A wheel that was built earlier would hide a newer source archive, and has none of the given hashes.
+    pub fn to_build_afresh(&self) -> Vec<String> {
+        let wanted = self.requirements.iter().filter(|requirement| self.upgrade || requirement.has_hashes());
+        wanted.map(|requirement| requirement.name().to_owned()).collect()
+    }
+
     /// What the folder will answer for: the earlier requirements, each replaced by a new one of its name.
     pub fn all_requirements(&self, site: &Contents) -> Vec<String> {
         let missing = self.missing(site);

@@ -171,7 +171,7 @@ fn carry_over(site: &Path, next: &Path) -> Result<()> {
 }
 
 /// Installers name the host's Python in a script's first line.
-fn fix_scripts(folder: &Path) -> io::Result<()> {
+pub fn fix_scripts(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder).into_iter().flatten() {
         let path = entry?.path();
         let script = fs::read_to_string(&path).unwrap_or_default();

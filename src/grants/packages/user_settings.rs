@@ -15,6 +15,9 @@ const UV_SOURCE_VARIABLES: [&str; 5] =
     ["UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"];
 const OFF: [&str; 5] = ["", "0", "false", "no", "off"];
 
+/// Variables that tell pip of one index.
+pub type PipVariables = BTreeMap<&'static str, String>;
+
 pub struct UserSettings<'a> {
     paths: &'a Paths,
     variables: &'a BTreeMap<OsString, OsString>,
@@ -66,7 +69,55 @@ impl<'a> UserSettings<'a> {
         texts.flat_map(|text| text.lines().filter_map(key_of).collect::<Vec<_>>()).collect()
     }
 
+    /// uv's indexes in uv's order, each with all of its folders of links. The last is its default index.
+    pub fn uv_sources(&self) -> Vec<PipVariables> {
+        let tables = self.uv_tables();
+        let sections =
+            || tables.iter().flat_map(|table| [table.get("pip").and_then(Value::as_table), Some(table)]).flatten();
+        let values = |key: &'static str| {
+            let found = sections().filter_map(move |section| section.get(key));
+            found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+        };
+        let in_files = |key| values(key).filter_map(Value::as_str);
+        let in_variable =
+            |name| self.variable(name).unwrap_or_default().split([' ', ',']).filter(|word| !word.is_empty());
+        let indexes = |is_default: bool| {
+            let is_of_kind =
+                move |index: &&Value| index.get("default").and_then(Value::as_bool).unwrap_or(false) == is_default;
+            values("index")
+                .filter(|index| is_a_source(index))
+                .filter(is_of_kind)
+                .filter_map(|index| index.get("url")?.as_str())
+        };
+        let links: Vec<_> = in_variable("UV_FIND_LINKS").chain(in_files("find-links")).collect();
+        let mut common = PipVariables::new();
+        if !links.is_empty() {
+            common.insert("PIP_FIND_LINKS", links.join(" "));
+        }
+        if self.variable("UV_OFFLINE").is_some() || values("no-index").chain(values("offline")).any(is_a_source) {
+            common.insert("PIP_NO_INDEX", "1".into());
+            return vec![common];
+        }
+        let with_index = |written: &str| {
+            // It may be `name=URL`.
+            let url = written.split_once('=').filter(|(name, _)| !name.contains('/')).map_or(written, |named| named.1);
+            let mut variables = common.clone();
+            variables.extend([("PIP_INDEX_URL", url.to_owned()), ("PIP_EXTRA_INDEX_URL", url.to_owned())]);
+            variables
+        };
+        let extra = in_variable("UV_INDEX").chain(in_variable("UV_EXTRA_INDEX_URL"));
+        let extra = extra.chain(indexes(false)).chain(in_files("extra-index-url"));
+        let default = in_variable("UV_DEFAULT_INDEX").chain(in_variable("UV_INDEX_URL"));
+        let default = default.chain(indexes(true)).chain(in_files("index-url")).next();
+        extra.map(with_index).chain([default.map_or_else(|| common.clone(), with_index)]).collect()
+    }
+
     fn uv_has_a_source(&self) -> bool {
+        UV_SOURCE_VARIABLES.iter().any(|name| self.variable(name).is_some())
+            || self.uv_tables().iter().any(table_has_a_source)
+    }
+
+    fn uv_tables(&self) -> Vec<Table> {
         let mut paths = Vec::new();
         if let Some(named) = self.variable("UV_CONFIG_FILE") {
             paths.push(named.into());
@@ -74,9 +125,7 @@ impl<'a> UserSettings<'a> {
             paths.extend([self.paths.user_config.join("uv/uv.toml"), "/etc/uv/uv.toml".into()]);
             paths.extend(self.system_folders().map(|folder| folder.join("uv/uv.toml")));
         }
-        let mut tables = paths.iter().filter_map(|path| files::read_text(path).ok()??.parse::<Table>().ok());
-        UV_SOURCE_VARIABLES.iter().any(|name| self.variable(name).is_some())
-            || tables.any(|table| table_has_a_source(&table))
+        paths.iter().filter_map(|path| files::read_text(path).ok()??.parse().ok()).collect()
     }
 }
 
@@ -108,6 +157,22 @@ fn is_a_source(value: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn pip_is_told_of_uvs_indexes_in_their_order() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("uv.toml");
+        std::fs::write(
+            &file,
+            "index = [{url = 'last', default = true}, {url = 'second'}, {url = 'no', explicit = true}]",
+        )
+        .unwrap();
+        let paths = Paths { home: "".into(), workspace: "".into(), user_config: "".into(), state: "".into() };
+        let variables = [("UV_CONFIG_FILE".into(), file.into()), ("UV_INDEX".into(), "ours=first".into())].into();
+        let sources = UserSettings::new(&paths, &variables).uv_sources();
+        let indexes: Vec<_> = sources.iter().map(|source| &source["PIP_INDEX_URL"]).collect();
+        assert_eq!(indexes, ["first", "second", "last"]);
+    }
 
     #[test]
     fn only_a_source_that_uv_would_use_counts() {
