@@ -19,6 +19,7 @@ mod stop;
 mod trust;
 mod undo;
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -139,6 +140,10 @@ pub fn main() -> ExitCode {
         Ok(settings) => settings,
         Err(error) => return report_error(&error, 2),
     };
+    if matches!(cli.command, Some(Command::Run(_))) && !std::io::stderr().is_terminal() {
+        // SAFETY: no thread has been started yet.
+        unsafe { config::search_path::restore_if_bare(&settings.paths) };
+    }
     let is_screen = cli.command.is_none() && !cli.headless;
     let is_service = matches!(cli.command, Some(Command::Serve(_)));
     logging::start(is_screen.then(|| settings.paths.state.join("screen.log")), is_service || cli.command.is_none());

@@ -9,6 +9,7 @@ mod pods;
 mod program;
 mod proxy;
 mod rules;
+pub mod search_path;
 mod table;
 mod values;
 

@@ -6,6 +6,8 @@ use crate::protocol::ToolInfo;
 
 /// How many hits `search_tool_docs` gives unless the agent asks for more.
 pub const AGENT_LIMIT: usize = 5;
+/// In place of a server's name, in the hit for a function of `save_tool`.
+pub const SAVED_TOOLS: &str = "(saved)";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ranking {

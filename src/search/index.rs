@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::saved_tools;
 use super::words::{WordIndex, spaced};
-use crate::protocol::{AGENT_LIMIT, Hit, Ranking};
+use crate::notebook::storage::kept::SavedTools;
+use crate::protocol::{AGENT_LIMIT, Hit, Ranking, SAVED_TOOLS};
 use crate::tools::NamedServer;
 use crate::tools::catalogue::{Catalogue, Tool};
 use crate::util::text;
@@ -17,18 +19,20 @@ pub const MODEL_TEXT: usize = 400;
 #[derive(Default)]
 pub struct Index {
     catalogues: Vec<(NamedServer, Arc<Catalogue>)>,
-    /// Each with the place of its catalogue.
-    tools: Vec<(usize, Arc<Tool>)>,
+    saved: SavedTools,
+    /// Each with the place of its catalogue. A saved tool has none.
+    tools: Vec<(Option<usize>, Arc<Tool>)>,
     /// The places of the tools that go by each name, in lower case.
     names: HashMap<String, Vec<usize>>,
     words: WordIndex,
 }
 
 impl Index {
-    pub fn new(catalogues: Vec<(NamedServer, Arc<Catalogue>)>) -> Self {
+    pub fn new(catalogues: Vec<(NamedServer, Arc<Catalogue>)>, saved: SavedTools) -> Self {
         let mut tools = Vec::new();
         let mut names = HashMap::<_, Vec<_>>::new();
-        for (place, (_, catalogue)) in catalogues.iter().enumerate() {
+        let of_servers = catalogues.iter().enumerate().map(|(place, (_, catalogue))| (Some(place), &**catalogue));
+        for (place, catalogue) in of_servers.chain([(None, &saved_tools::catalogue(&saved))]) {
             for tool in &catalogue.tools {
                 names.entry(tool.name.to_lowercase()).or_default().push(tools.len());
                 if tool.python_name != tool.name {
@@ -37,21 +41,21 @@ impl Index {
                 tools.push((place, tool.clone()));
             }
         }
-        let words =
-            WordIndex::new(tools.iter().map(|(place, tool)| (catalogues[*place].0.server.spec.name.as_str(), &**tool)));
-        Self { catalogues, tools, names, words }
+        let words = WordIndex::new(tools.iter().map(|(place, tool)| (server_name(&catalogues, *place), &**tool)));
+        Self { catalogues, saved, tools, names, words }
     }
 
-    pub fn is_of(&self, catalogues: &[(NamedServer, Arc<Catalogue>)]) -> bool {
-        self.catalogues.len() == catalogues.len()
+    pub fn is_of(&self, catalogues: &[(NamedServer, Arc<Catalogue>)], saved: &SavedTools) -> bool {
+        self.saved == *saved
+            && self.catalogues.len() == catalogues.len()
             && (self.catalogues.iter().zip(catalogues))
                 .all(|(old, new)| old.0.variable == new.0.variable && Arc::ptr_eq(&old.1, &new.1))
     }
 
     /// What the model reads of each tool.
     pub fn texts(&self) -> Vec<String> {
-        let text = |(catalogue, tool): &(usize, Arc<Tool>)| {
-            let server = spaced(&self.catalogues[*catalogue].0.server.spec.name);
+        let text = |(catalogue, tool): &(Option<usize>, Arc<Tool>)| {
+            let server = spaced(server_name(&self.catalogues, *catalogue));
             let name = spaced(&tool.name);
             text::shorten(&text::one_line(&format!("{server} {name}: {}", tool.description())), MODEL_TEXT)
         };
@@ -70,7 +74,7 @@ impl Index {
         for (catalogue, (named, _)) in self.catalogues.iter().enumerate() {
             for server in [&named.server.spec.name, &named.variable] {
                 if let Some(tool) = name.strip_prefix(&format!("{}.", server.to_lowercase())) {
-                    places.extend(called(tool).filter(|&place| self.tools[place].0 == catalogue));
+                    places.extend(called(tool).filter(|&place| self.tools[place].0 == Some(catalogue)));
                 }
             }
         }
@@ -99,7 +103,10 @@ impl Index {
         let hit = |place: usize, rank: Option<usize>| {
             let (catalogue, tool) = &self.tools[place];
             Hit {
-                info: self.catalogues[*catalogue].0.info(tool),
+                info: match catalogue {
+                    Some(catalogue) => self.catalogues[*catalogue].0.info(tool),
+                    None => saved_tools::info(tool),
+                },
                 rank,
                 score: scores[place],
                 word_score: words.scores[place],
@@ -119,4 +126,8 @@ impl Index {
         let hits = found.into_iter().zip(1..).map(|(place, rank)| hit(place, Some(rank))).collect();
         Ranking { hits, named, total, notes: Vec::new() }
     }
+}
+
+fn server_name(catalogues: &[(NamedServer, Arc<Catalogue>)], place: Option<usize>) -> &str {
+    place.map_or(SAVED_TOOLS, |place| &catalogues[place].0.server.spec.name)
 }

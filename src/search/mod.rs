@@ -6,9 +6,11 @@ pub mod helper;
 mod index;
 mod lookup;
 mod meaning;
+mod saved_tools;
 mod unsearched;
 mod words;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -19,9 +21,10 @@ use serde_json::{Value, json};
 pub use unsearched::ReportedServers;
 
 use crate::config::{SearchMode, Settings};
+use crate::notebook::storage::kept::{self, SavedTools};
 use crate::protocol::Ranking;
 use crate::tools::{NamedServer, Servers};
-use crate::util::{locked, text};
+use crate::util::{files, locked, text};
 
 /// Who searches, which decides what the search waits for.
 #[derive(Clone, Copy)]
@@ -39,6 +42,7 @@ pub struct Search {
     servers: Arc<Servers>,
     mode: SearchMode,
     is_demo: bool,
+    saved_tools_file: PathBuf,
     index: Mutex<Arc<Index>>,
     meaning: SemanticSearch,
 }
@@ -46,7 +50,15 @@ pub struct Search {
 impl Search {
     pub fn new(settings: &Settings, servers: Arc<Servers>) -> Self {
         let meaning = SemanticSearch::new(ModelCache::new(&settings.paths));
-        Self { servers, mode: settings.search, is_demo: settings.demo, index: Mutex::default(), meaning }
+        let saved_tools_file = kept::tools_file(&settings.workspace_state());
+        Self {
+            servers,
+            saved_tools_file,
+            mode: settings.search,
+            is_demo: settings.demo,
+            index: Mutex::default(),
+            meaning,
+        }
     }
 
     pub fn servers(&self) -> &Arc<Servers> {
@@ -121,12 +133,18 @@ impl Search {
         }
     }
 
+    /// A session warns of a file that cannot be read.
+    pub fn saved_tools(&self) -> SavedTools {
+        files::load(&self.saved_tools_file).ok().flatten().unwrap_or_default()
+    }
+
     fn index(&self) -> Arc<Index> {
         let known = |named: NamedServer| named.server.known_catalogue().map(|catalogue| (named, catalogue));
         let catalogues: Vec<_> = self.servers.servers().into_iter().filter_map(known).collect();
+        let saved = self.saved_tools();
         let mut index = locked(&self.index);
-        if !index.is_of(&catalogues) {
-            *index = Arc::new(Index::new(catalogues));
+        if !index.is_of(&catalogues, &saved) {
+            *index = Arc::new(Index::new(catalogues, saved));
         }
         index.clone()
     }

@@ -118,3 +118,40 @@ fn under_cron_the_working_folder_is_named_as_the_cause() {
     world.write("work/jobs/job.py", "1 / 0");
     cron().exits(1).lacks("working folder");
 }
+
+#[test]
+fn under_cron_a_server_is_found_on_the_last_sessions_path() {
+    let world = World::new();
+    std::fs::create_dir(world.path("home/bin")).unwrap();
+    std::os::unix::fs::symlink(&*PYTHON, world.path("home/bin/own-python")).unwrap();
+    let mut server = world.mock(&[]);
+    server["command"] = "own-python".into();
+    world.set_servers(json!({"mock": server}));
+    let run = |path: &str, status| world.sandbook(&["run", "-c", "mcp_mock.counter()"]).env("PATH", path).exits(status);
+    run("/usr/bin:/bin", 1).has("own-python");
+    run(&format!("{}:/usr/bin:/bin", world.path("home/bin").display()), 0);
+    run("/usr/bin:/bin", 0).has("count");
+}
+
+#[test]
+fn a_saved_tool_is_found_among_the_servers_tools() {
+    let world = World::new();
+    let mut agent = world.with_mock().agent(&[]);
+    agent.ok("runtime.search_tool_docs('unpaid invoices')").lacks("overdue");
+    world.run("def helper(): 'Not this'\n@save_tool\ndef overdue(days=30):\n    'List unpaid invoices'\n    return helper() or days");
+    let hit = agent.ok("print(runtime.search_tool_docs('which invoice is unpaid')[0])");
+    hit.has("'signature': 'overdue(days=30)'").has("'description': 'List unpaid invoices'");
+    assert_eq!(agent.ok("overdue()"), "30");
+    agent.ok("runtime.search_tool_docs('send an email')[0]['tool']").has("send-mail");
+    world.sandbook(&["tools", "unpaid"]).exits(0).has("overdue(days=30)");
+}
+
+#[test]
+fn a_stored_path_is_read() {
+    let world = World::new();
+    let workspace = crate::formats::digest(world.path("work").to_str().unwrap());
+    let file = format!("home/.local/state/sandbook/workspaces/{workspace}/path.json");
+    world.write(&file, legible(project("tests/formats/3/path.json")));
+    world.sandbook(&["run", "-c", "1"]).env("PATH", "/bin").exits(0);
+    world.read(&file).has(r#"["/opt/sample/bin","/usr/bin","/bin"]"#);
+}

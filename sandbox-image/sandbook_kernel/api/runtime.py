@@ -88,7 +88,7 @@ def list_servers() -> Any:
 
 
 def search_tool_docs(query: str, limit: int = 5) -> Any:
-    """The tools that best match `query`, each with its server, signature and description."""
+    """The tools that best match `query`, saved ones too, each with its server, signature and description."""
     return _calls.call("search", query=query, limit=limit)
 
 

@@ -22,6 +22,7 @@ use super::store::Store;
 use super::subscribers::{Feedback, Subscribers};
 use super::undoing::SessionFiles;
 use super::writer::Writer;
+use crate::config::search_path;
 use crate::grants::{self, GrantClient, Packages};
 use crate::kernel::Setup;
 use crate::notebook::storage::journal::Journal;
@@ -111,6 +112,8 @@ impl Actor {
         let archive = Arc::new(Archive::new(&workspace, &id, name.as_deref()));
         let journal = is_live.then(|| Journal::new(&store.session, &settings.paths.workspace, name));
         if is_live {
+            let paths = settings.paths.clone();
+            spawn_blocking(move || search_path::remember(&paths));
             spawn_blocking(move || stored::prune(&workspace));
         }
 

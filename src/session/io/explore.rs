@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::mpsc;
 
-use crate::protocol::{Found, Notice, Query, Ranking};
+use crate::protocol::{Found, Notice, Query, Ranking, SAVED_TOOLS};
 use crate::search::{Search, Searcher};
 
 const MAX_HITS: usize = 50;
@@ -36,6 +36,10 @@ async fn find(search: &Search, query: &Query, tell: impl Fn(Found)) -> Result<()
             tell(Found::Tools(named.known_tools()));
         }
         Query::Search(words) => rank_tools(search, words, |ranking| tell(Found::Ranking(ranking))).await?,
+        Query::Page { server, tool } if server == SAVED_TOOLS => {
+            let source = search.saved_tools().remove(tool).unwrap_or_default();
+            tell(Found::Page { text: format!("{tool}, a saved tool\n\n{source}"), call: format!("{tool}()") });
+        }
         Query::Page { server, tool } => {
             let (text, call) = upstream.find(server)?.page(tool)?;
             tell(Found::Page { text, call });

@@ -13,7 +13,7 @@ use super::preparer::Preparer;
 use super::store::Store;
 use super::writer::Writer;
 use crate::grants::{GrantClient, Packages};
-use crate::protocol::{Answer, StoreRequest, ToolCall};
+use crate::protocol::{Answer, LookupRequest, StoreRequest, ToolCall};
 use crate::search::{ReportedServers, Search};
 use crate::session::state::calls::open::Target;
 use crate::session::state::core::Input;
@@ -124,6 +124,10 @@ impl Jobs {
                 async move { answered(prepared.send(&asker).await) }.boxed()
             }
             Job::LookUp(request) => {
+                if matches!(request, LookupRequest::Search { .. }) {
+                    // It may find one that another session has just saved.
+                    self.services.preparer.forget_saved_tools();
+                }
                 let reported = self.reported.clone();
                 async move { answered(search.look_up(&request, &reported).await) }.boxed()
             }
