@@ -42,7 +42,13 @@ fn the_person_sees_the_agents_edits_and_undoes_them() {
     let mut agent = world.agent(&[]);
     agent.ok("runtime.cells();");
     agent.ok("runtime.edit_cell('mine', 'rate = %d' % (6 * 7))\nruntime.add_cell('Found ' + 'twelve', 'markdown');");
-    screen.shows("rate = 42").shows("written by test-agent").shows("Found twelve").keys("Escape C-s").shows("Saved");
+    screen
+        .shows("rate = 42")
+        .shows("[ ] ✎ written by test-agent")
+        .shows("markdown ✎ written by test-agent")
+        .shows("Found twelve")
+        .keys("Escape C-s")
+        .shows("Saved");
     world.read("work/a.ipynb").has("rate = 42").lacks("original");
 
     screen.keys("u").shows("original").keys("j j j U").hides("Found twelve").hides("written by");

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use nix::sys::stat::fstat;
 
 use super::runner::Runner;
-use crate::protocol::{Event, Invocation, PERSON, RawBytes, Submission, new_cell_id};
+use crate::protocol::{Event, FailureKind, Invocation, PERSON, RawBytes, Submission, new_cell_id};
 
 pub struct Script {
     source: String,
@@ -62,8 +62,9 @@ impl Script {
             }
         };
         let ending = runner.run(submission, shows_result, note_number).await?;
+        // In a session that goes on, it matters what `os._exit` did to the variables.
         if let Some(failure) = &ending.failure
-            && ending.exit.is_none()
+            && (ending.exit.is_none() || (!is_last && failure.kind == FailureKind::Crash))
             && !ending.was_cut_off()
         {
             let cell = format!("<cell {cell_number}>");

@@ -34,7 +34,8 @@ impl CellLayout {
         let is_rendered =
             cell.kind == CellKind::Markdown && key.editor_rows.is_none() && !cell.source.trim().is_empty();
         let source = self.source(cell, &key, is_rendered, theme);
-        self.rows = if is_rendered {
+        // The box says who wrote it.
+        self.rows = if is_rendered && cell.written_by.is_none() {
             source
         } else {
             let inside = source.into_iter().map(|row| Row { edge: Edge::Sides, ..row });
