@@ -51,7 +51,7 @@ def pytest_run(sandbox: str, where: str) -> Target:
         workspace = Path(environment["HOME"], "project").resolve()
         workspace.mkdir()
         make_project(workspace)
-        del environment["SANDBOOK_PYTHON"]
+        environment.pop("SANDBOOK_PYTHON", None)
         passed = f"{MODULES * TESTS_EACH} passed"
 
         def outside() -> None:
