@@ -14,6 +14,7 @@ import lasting
 import magics
 import peers
 import project
+import reach
 import scale
 import screen
 import search
@@ -40,6 +41,7 @@ def main() -> int:
         "install": install.targets,
         "magics": magics.targets,
         "download": download.targets,
+        "reach": reach.targets,
         "screen": screen.targets,
     }
     parser = argparse.ArgumentParser(description=__doc__)

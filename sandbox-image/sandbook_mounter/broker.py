@@ -36,6 +36,7 @@ PTRACE_CAPABILITY = 19
 SET_FLAGS, WAKE_ON_SAME_PROCESSOR = 0x40082104, 1
 MAX_FILTERS = 64
 LOCK_CHECK_MILLISECONDS = 100
+LISTENER = b"anon_inode:seccomp notify"
 
 
 class Broker:
@@ -170,14 +171,25 @@ class NamespaceBroker(Broker):
     def take_listener(self, connected: int) -> None:
         self.forget(connected)
         with socket.socket(fileno=connected) as connection:
-            descriptors = socket.recv_fds(connection, 1, 1)[1]
-        for listener in descriptors:
-            if os.readlink(path_to(listener), dir_fd=PROC) != b"anon_inode:seccomp notify":
-                os.close(listener)
-                continue
-            with suppress(OSError):
-                fcntl.ioctl(listener, SET_FLAGS, WAKE_ON_SAME_PROCESSOR)  # From Linux 6.6.
-            self.watch(listener, partial(self.answer_next, listener))
+            descriptors = socket.recv_fds(connection, 1, 2)[1]
+        with ExitStack() as received:
+            for descriptor in descriptors:
+                received.callback(os.close, descriptor)
+            if len(descriptors) < 2 or os.readlink(path_to(descriptors[0]), dir_fd=PROC) != LISTENER:
+                return
+            listener = descriptors[0]
+            supervisor = socket.socket(fileno=descriptors[1])
+            received.pop_all()
+        with suppress(OSError):
+            fcntl.ioctl(listener, SET_FLAGS, WAKE_ON_SAME_PROCESSOR)  # From Linux 6.6.
+        self.watch(listener, partial(self.answer_next, listener, supervisor))
 
-    def answer_next(self, listener: int) -> None:
-        self.answer(Caller(listener, receive_notice(listener)))
+    def answer_next(self, listener: int, supervisor: socket.socket) -> None:
+        caller = Caller(listener, receive_notice(listener))
+        if caller.number in self.syscalls:
+            return self.answer(caller)
+        # The worker's filter stops `connect` too.
+        try:
+            caller.pass_to(supervisor)
+        except OSError:
+            caller.answer(error=errno.ECONNREFUSED)

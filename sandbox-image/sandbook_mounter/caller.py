@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import socket
 import struct
 
 from .linux import use_files_as
@@ -106,6 +107,16 @@ class Caller:
         gift = bytearray(struct.pack("Q4I", self.id, how, descriptor, number or 0, flags & os.O_CLOEXEC))
         given: int = fcntl.ioctl(self.listener, ADD_DESCRIPTOR, gift)
         return given
+
+    def pass_to(self, supervisor: socket.socket) -> None:
+        """For it to answer. It knows the thread by its number inside the sandbox."""
+        status = os.read(self.in_proc(b"status", os.O_RDONLY), 1 << 16)
+        thread = int(status.partition(b"\nNSpid:")[2].partition(b"\n")[0].split()[-1])
+        notice = NOTICE.pack(self.id, thread, 0, self.number, 0, 0, *self.arguments)
+        listener = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", self.listener))
+        supervisor.sendmsg([notice], [listener], socket.MSG_DONTWAIT)
+        while self.held:
+            os.close(self.held.pop())
 
     def in_proc(self, name: bytes, flags: int) -> int:
         with SANDBOX_USER:

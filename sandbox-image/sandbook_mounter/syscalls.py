@@ -116,8 +116,8 @@ SYSCALLS = {
 # `openat2`, whose flags a filter cannot see, `fchmodat2`, and `io_setup`, whose writes it cannot see. Programs fall
 # back to the calls above.
 MISSING = ((437, 437), (452, 452), (206, 0))
-# For each processor: its place in `Syscall.numbers`, its name in a filter, and the number of `seccomp`.
-PROCESSORS = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
+# For each processor: its place in `Syscall.numbers`, and its name in a filter.
+PROCESSORS = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 LOAD, AND, IF_EQUAL, RETURN = 0x20, 0x54, 0x15, 0x06
 NUMBER_OFFSET, PROCESSOR_OFFSET, ARGUMENTS_OFFSET = 0, 4, 16
@@ -133,8 +133,8 @@ def by_number() -> dict[int, Syscall]:
 
 
 def filter_message() -> bytes:
-    """What `workspace.py` needs to install the filter: the number of `seccomp`, and the program."""
-    place, processor, seccomp = PROCESSORS[os.uname().machine]
+    """The program that the worker's `filters.py` installs."""
+    place, processor = PROCESSORS[os.uname().machine]
     allow = (RETURN, 0, 0, ALLOW)
     steps = [(LOAD, 0, 0, PROCESSOR_OFFSET), (IF_EQUAL, 1, 0, processor), allow, (LOAD, 0, 0, NUMBER_OFFSET)]
     for number, call in by_number().items():
@@ -142,7 +142,7 @@ def filter_message() -> bytes:
         steps += [(IF_EQUAL, 0, len(verdict), number), *verdict]
     for numbers in MISSING:
         steps += [(IF_EQUAL, 0, 1, numbers[place]), (RETURN, 0, 0, FAIL | errno.ENOSYS)]
-    return struct.pack("Q", seccomp) + b"".join(struct.pack("HBBI", *step) for step in [*steps, allow])
+    return b"".join(struct.pack("HBBI", *step) for step in [*steps, allow])
 
 
 def _notify_if(tests: Sequence[Test]) -> list[tuple[int, int, int, int]]:

@@ -1,18 +1,23 @@
 //! `allow` and `revoke`, and what `doctor` says of grants.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::output::{self, note, say};
+use super::typed_value;
 use crate::config::{Settings, parse_grant};
 use crate::grants::{self, Ledger, Remembered, Store};
-use crate::protocol::{FileAccess, Grant, GrantScope, HeldGrant};
+use crate::notebook::storage::{journal, stored};
+use crate::protocol::{Event, FileAccess, Grant, GrantScope, HeldGrant};
+use crate::util::secrets::{GrantedFilter, MASK};
 
 #[derive(clap::Args)]
 pub struct AllowOptions {
     /// Without one, the grants are listed
     #[arg(value_parser = Grant::KINDS)]
     kind: Option<String>,
-    /// read or write; nothing for git; packages' names or globs; hosts, as HOST[:PORT] or '*.example.com'; or tools, as 'server.tool'
+    /// read or write; nothing for git; packages' names or globs; hosts, as HOST[:PORT] or '*.example.com'; tools, as 'server.tool'; secrets, as NAME@HOST[:PORT][?PARAMETER]; variables' names; or ports
     #[arg(required_if_eq_any = kinds_except(&["git"]))]
     what: Vec<String>,
     /// List them as JSON
@@ -52,7 +57,16 @@ fn parse(kind: &str, words: &[String]) -> Result<Vec<Grant>> {
     if kind == "git" && words.is_empty() {
         return Ok(vec![Grant::Git]);
     }
-    words.iter().map(|word| parse_grant(kind, word).with_context(|| format!("{word:?} is not valid"))).collect()
+    words
+        .iter()
+        .map(|word| parse_grant(kind, word).with_context(|| format!("{:?} is not valid", without_value(kind, word))))
+        .collect()
+}
+
+/// Someone who writes `NAME=value` must not find the value in an error.
+fn without_value<'a>(kind: &str, word: &'a str) -> &'a str {
+    let is_assignment = matches!(kind, "secret" | "env");
+    if is_assignment { word.split_inclusive('=').next().unwrap_or(word) } else { word }
 }
 
 fn ledger(settings: &Settings, remembered: Remembered) -> Ledger {
@@ -68,6 +82,9 @@ pub fn allow(settings: &Settings, options: &AllowOptions) -> Result<()> {
         list(settings, &ledger(settings, store.read()?).held(), options.json);
         return Ok(());
     }
+    let names: BTreeSet<_> = grants.iter().filter_map(Grant::variable).collect();
+    let find = |name| typed_value::find_or_ask(name, store.variables().sources());
+    let origins: Vec<_> = names.into_iter().map(find).collect::<Result<_>>()?;
     let ledger = ledger(settings, store.allow(&grants)?);
     for grant in &grants {
         say(format!("Cells in {} may {}.", settings.paths.display(&settings.paths.workspace), grant.meaning()));
@@ -78,6 +95,7 @@ pub fn allow(settings: &Settings, options: &AllowOptions) -> Result<()> {
             note("That needs the workspace's files too: `sandbook allow files read`, or `write`.");
         }
     }
+    origins.into_iter().for_each(say);
     Ok(())
 }
 
@@ -122,12 +140,37 @@ pub fn revoke(settings: &Settings, options: &RevokeOptions) -> Result<()> {
     Ok(())
 }
 
+/// Hides the values of the variables that this stored session was granted.
+pub fn without_values(patch: Vec<u8>, settings: &Settings, session: Option<&str>) -> Vec<u8> {
+    let stored = session.and_then(|id| stored::find(&settings.workspace_state(), id).ok());
+    let read = stored.and_then(|stored| journal::read(&stored.journal(), u64::MAX).ok());
+    let store = Store::of(&settings.paths);
+    for event in read.into_iter().flat_map(|(_, events)| events) {
+        if let Event::Granted { held } = event {
+            store.variables().add_names(held.iter().map(|held| &held.grant));
+        }
+    }
+    // Reading the values makes them known.
+    store.snapshot();
+    let mut filter = GrantedFilter::default();
+    let hidden = [filter.push_bytes(&patch), filter.finish().into()].concat();
+    if hidden != patch {
+        note(format!("A granted value shows as {MASK}, which `git apply` would write in its place."));
+    }
+    hidden
+}
+
 /// For `doctor`.
 pub fn check(settings: &Settings) -> Result<String> {
     let store = Store::of(&settings.paths);
     let remembered = store.read().context("delete the file, and grant again what is needed")?;
     let held = ledger(settings, remembered).held();
     store.check_possible(&held.iter().map(|held| held.grant.clone()).collect::<Vec<_>>())?;
-    let lines: Vec<_> = held.iter().map(|held| format!("{}, {}", held.grant, held.scope)).collect();
+    let line = |held: &HeldGrant| {
+        let Some(name) = held.grant.variable() else { return Ok(format!("{}, {}", held.grant, held.scope)) };
+        let (_, source) = store.variables().sources().find(name).with_context(|| grants::no_value(name))?;
+        Ok(format!("{}, {}; its value is {source}", held.grant, held.scope))
+    };
+    let lines: Vec<_> = held.iter().map(line).collect::<Result<_>>()?;
     Ok(if lines.is_empty() { "none, so the sandbox is closed".into() } else { lines.join("\n") })
 }

@@ -17,6 +17,7 @@ mod servers;
 mod sessions;
 mod stop;
 mod trust;
+mod typed_value;
 mod undo;
 
 use std::io::IsTerminal;

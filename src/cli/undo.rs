@@ -43,6 +43,8 @@ pub fn diff(settings: &Settings, options: &DiffOptions) -> Result<()> {
     let patch_options = PatchOptions { binary_files, is_for_cells: false, only: None };
     let patch =
         if options.all { history.diff_all(&choice, &patch_options)? } else { history.diff(&choice, &patch_options)? };
+    let session = history.session_of(&choice)?;
+    let patch = patch.map(|patch| super::grants::without_values(patch, settings, session.as_deref()));
     match (patch, options.cell) {
         (Some(patch), _) if is_terminal => show_in_colour(&String::from_utf8_lossy(&patch)),
         (Some(patch), _) => output::raw(&patch),

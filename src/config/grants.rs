@@ -11,6 +11,9 @@ use super::values::{parse_choice, parse_glob, parse_switch};
 use crate::protocol::{FileAccess, Grant};
 
 const MAX_NAME: usize = 253;
+/// With the host's values, the sandbox would lose its programs or its way out.
+const SANDBOX_VARIABLES: [&str; 8] =
+    ["PATH", "HOME", "PWD", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE"];
 
 #[derive(Clone, Debug, Default)]
 pub struct GrantSettings {
@@ -29,9 +32,9 @@ impl GrantSettings {
         if layers.optional("allow-git", parse_switch)? == Some(true) {
             granted.insert(Grant::Git);
         }
-        granted.extend(layers.all("allow-package", |text, _| parse_grant("package", text))?);
-        granted.extend(layers.all("allow-host", |text, _| parse_grant("host", text))?);
-        granted.extend(layers.all("allow-tool", |text, _| parse_grant("tool", text))?);
+        for kind in ["package", "host", "tool", "secret", "env", "port"] {
+            granted.extend(layers.all(&format!("allow-{kind}"), |text, _| parse_grant(kind, text))?);
+        }
         Ok(Self { granted, closes_files: files == Some(FileAccess::None), are_final: false })
     }
 
@@ -56,7 +59,53 @@ pub fn parse_grant(kind: &str, what: &str) -> Result<Grant> {
         "package" | "packages" => package_glob(what).map(Grant::Package),
         "host" | "hosts" => Ok(Grant::Host(HostPattern::parse(what)?.to_string())),
         "tool" | "tools" => tool_glob(what).map(Grant::Tool),
-        _ => bail!("the kinds of grant are files, git, package, host and tool"),
+        "secret" | "secrets" => Ok(Grant::Secret(SecretPattern::parse(what)?.to_string())),
+        "env" => variable_name(what).map(Grant::Env),
+        "port" | "ports" => match what.parse::<u16>() {
+            Ok(port @ 1..) => Ok(Grant::Port(port.to_string())),
+            _ => bail!("a port is a number from 1 to 65535"),
+        },
+        _ => bail!("the kinds of grant are {}", Grant::KINDS.join(", ")),
+    }
+}
+
+fn variable_name(text: &str) -> Result<String> {
+    let is_name = text.starts_with(|first: char| !first.is_ascii_digit())
+        && text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
+    ensure!(is_name, "write a variable's name alone, such as DATABASE_URL, and never its value");
+    let upper = text.to_uppercase();
+    let is_own = upper.starts_with("SANDBOOK_") || SANDBOX_VARIABLES.contains(&upper.as_str());
+    ensure!(!is_own, "{text} is one of the variables that sandbook sets itself");
+    Ok(text.into())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretPattern {
+    pub name: String,
+    pub host: HostPattern,
+    /// The part of a URL's query that gets the value too.
+    pub parameter: Option<String>,
+}
+
+impl SecretPattern {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (name, rest) = text.split_once('@').context("write NAME@HOST, such as GITHUB_TOKEN@api.github.com")?;
+        let (host, parameter) = rest.split_once('?').map_or((rest, None), |(host, name)| (host, Some(name)));
+        let is_allowed = |character: char| character.is_ascii_alphanumeric() || "-_.[]$".contains(character);
+        ensure!(
+            parameter.is_none_or(|name| !name.is_empty() && name.chars().all(is_allowed)),
+            "write one parameter's name after the ?, such as KEY@example.com?api_key"
+        );
+        let host = HostPattern::parse(host)?;
+        ensure!(host.name != HostName::Domain("*".into()), "a secret for every host is none: grant it as env");
+        Ok(Self { name: variable_name(name)?, host, parameter: parameter.map(Into::into) })
+    }
+}
+
+impl fmt::Display for SecretPattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}@{}", self.name, self.host)?;
+        self.parameter.iter().try_for_each(|parameter| write!(formatter, "?{parameter}"))
     }
 }
 
@@ -178,6 +227,8 @@ mod tests {
             ("host", "0x7f.1:80", "127.0.0.1:80"),
             ("host", "::1", "[::1]"),
             ("host", "[::ffff:10.0.0.1]:8000", "10.0.0.1:8000"),
+            ("secret", "My_Key@API.example.:8443?apiKey", "My_Key@api.example:8443?apiKey"),
+            ("port", "08000", "8000"),
         ] {
             assert_eq!(spelled(kind, written).as_deref(), Some(expected));
         }
@@ -192,6 +243,12 @@ mod tests {
             ["", ":80", "https://a.example", "a.example/x", "u@a", "a:0", "a:65536", "a..b", "a$(b)", "-a", "a\nb"]
         {
             assert_eq!(spelled("host", what), None, "{what}");
+        }
+        for what in ["", "KEY", "@a", "KEY@", "KEY=1@a", "KEY@*", "KEY@a?", "KEY@a?b&c", "KEY@a/b", "SANDBOOK_KEY@a"] {
+            assert_eq!(spelled("secret", what), None, "{what}");
+        }
+        for what in ["", "1A", "A=b", "A*", "https_proxy"] {
+            assert_eq!([spelled("env", what), spelled("port", what)], [None, None], "{what}");
         }
         assert_eq!([spelled("files", "none"), spelled("network", "all")], [None, None]);
     }

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-pub use grants::{GrantSettings, HostName, HostPattern, Ports, parse_grant};
+pub use grants::{GrantSettings, HostName, HostPattern, Ports, SecretPattern, parse_grant};
 use layers::Layers;
 pub use paths::Paths;
 pub use pods::PodSettings;
@@ -198,6 +198,9 @@ impl Settings {
             ("allow-package", self.grants.summary("package")),
             ("allow-host", self.grants.summary("host")),
             ("allow-tool", self.grants.summary("tool")),
+            ("allow-secret", self.grants.summary("secret")),
+            ("allow-env", self.grants.summary("env")),
+            ("allow-port", self.grants.summary("port")),
         ];
         values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }

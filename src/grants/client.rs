@@ -1,6 +1,8 @@
 //! How work that runs beside a session asks it for grants. The store is read here, so the session never waits.
 
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
@@ -9,10 +11,16 @@ use tokio::task::spawn_blocking;
 
 use super::connection_log::ConnectionLog;
 use super::store::{Snapshot, Store};
+use super::variables::Variables;
 use crate::config::parse_grant;
 use crate::protocol::{Grant, GrantRequest, HeldGrant};
+use crate::util::secrets;
 
 const ENDED: &str = "The session has ended.";
+/// `sandbook allow` and `revoke` take effect within this time.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// For the proxy to close its unopened TLS connections to a host that has gained a secret, before a cell uses one again.
+const CLOSING_TIME: Duration = Duration::from_millis(20);
 
 pub enum GrantMessage {
     /// What the store holds, after a change if one was asked for.
@@ -60,6 +68,16 @@ pub enum GrantChange {
     Once(Vec<Grant>),
     Remember(Vec<Grant>),
     Revoke(Grant),
+    /// What the person has typed for a variable.
+    Value(String, TypedValue),
+}
+
+pub struct TypedValue(pub String);
+
+impl fmt::Debug for TypedValue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(secrets::MASK)
+    }
 }
 
 #[derive(Clone)]
@@ -83,6 +101,23 @@ impl GrantClient {
     /// Waits on the disk.
     pub fn snapshot(&self) -> Snapshot {
         self.store.snapshot()
+    }
+
+    pub fn variables(&self) -> &Arc<Variables> {
+        self.store.variables()
+    }
+
+    /// Tells the session of changes by other processes. Never returns.
+    pub async fn watch_store(self) {
+        let mut last = None;
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            let store = self.store.clone();
+            let stamp = spawn_blocking(move || store.stamp()).await.ok().flatten();
+            if std::mem::replace(&mut last, stamp) != stamp {
+                self.change(GrantChange::None).await;
+            }
+        }
     }
 
     pub fn tell(&self, message: GrantMessage) {
@@ -119,7 +154,11 @@ impl GrantClient {
         match request {
             GrantRequest::Allow { kind, what } => {
                 let grant = parse_grant(&kind, &what).context("That cannot be granted")?;
-                self.require(vec![grant]).await.map(|()| true.into())
+                self.require(vec![grant.clone()]).await?;
+                if matches!(grant, Grant::Secret(_)) {
+                    tokio::time::sleep(CLOSING_TIME).await;
+                }
+                Ok(true.into())
             }
             GrantRequest::Granted {} => {
                 let (answer, answered) = oneshot::channel();
@@ -138,6 +177,7 @@ fn apply_change(change: GrantChange, store: &Store) -> GrantMessage {
         GrantChange::Revoke(grant) => {
             store.revoke(std::slice::from_ref(grant)).map(drop).context("It is still remembered")
         }
+        GrantChange::Value(name, value) => store.give_value(name, &value.0).context("The value is not kept"),
     };
     let once = match change {
         GrantChange::Once(grants) if outcome.is_ok() => grants,
@@ -145,6 +185,7 @@ fn apply_change(change: GrantChange, store: &Store) -> GrantMessage {
         GrantChange::Remember(grants) if outcome.is_err() && store.check_possible(&grants).is_ok() => grants,
         _ => Vec::new(),
     };
+    store.variables().add_names(&once);
     if !once.is_empty()
         && let Err(error) = store.create()
     {

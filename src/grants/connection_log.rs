@@ -11,7 +11,7 @@ use crate::util::{locked, text};
 
 /// Paths, queries and headers often hold secrets, and are not here.
 pub struct ConnectionLog {
-    /// `CONNECT` for HTTPS.
+    /// `CONNECT` for HTTPS through the proxy, and `TCP` for a socket.
     pub method: String,
     /// `HOST:PORT`.
     pub target: String,

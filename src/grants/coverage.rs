@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use globset::Glob;
 
-use crate::config::{HostName, HostPattern, Ports};
+use crate::config::{HostName, HostPattern, Ports, SecretPattern};
 use crate::protocol::Grant;
 
 pub const LOCALHOST: &str = "localhost";
@@ -15,12 +15,27 @@ pub fn covers(held: &Grant, wanted: &Grant) -> bool {
         (Grant::Git, Grant::Git) => true,
         (Grant::Package(held), Grant::Package(wanted)) => glob_covers(held, wanted),
         (Grant::Tool(held), Grant::Tool(wanted)) => glob_covers(&held.to_lowercase(), &wanted.to_lowercase()),
-        (Grant::Host(held), Grant::Host(wanted)) => match (HostPattern::parse(held), HostPattern::parse(wanted)) {
-            (Ok(held), Ok(wanted)) => name_covers(&held.name, &wanted.name) && ports_cover(held.ports, wanted.ports),
-            _ => false,
-        },
+        (Grant::Host(_) | Grant::Secret(_), Grant::Host(_)) => covers_host(held, wanted),
+        (Grant::Secret(held_text), Grant::Secret(wanted_text)) => {
+            let parameter = |text: &str| text.split_once('?').map(|(_, parameter)| parameter.to_owned());
+            let has_parameter = parameter(wanted_text).is_none_or(|wanted| parameter(held_text) == Some(wanted));
+            held.variable() == wanted.variable() && has_parameter && covers_host(held, wanted)
+        }
+        (Grant::Env(_) | Grant::Port(_), _) => held == wanted,
         _ => false,
     }
+}
+
+fn covers_host(held: &Grant, wanted: &Grant) -> bool {
+    let host_of = |grant: &Grant| match grant {
+        Grant::Secret(text) => SecretPattern::parse(text).ok().map(|secret| secret.host),
+        _ => HostPattern::parse(grant.what()).ok(),
+    };
+    host_of(held).zip(host_of(wanted)).is_some_and(|(held, wanted)| host_covers(&held, &wanted))
+}
+
+pub fn host_covers(held: &HostPattern, wanted: &HostPattern) -> bool {
+    name_covers(&held.name, &wanted.name) && ports_cover(held.ports, wanted.ports)
 }
 
 fn glob_covers(held: &str, wanted: &str) -> bool {
@@ -95,6 +110,19 @@ mod tests {
         let given = [80, 443, 22].map(|port| gives("host", "example.com", &format!("example.com:{port}")));
         assert_eq!(given, [true, true, false]);
         assert!(gives("host", "example.com:*", "example.com:22") && !gives("host", "example.com:443", "example.com"));
+    }
+
+    #[test]
+    fn a_secret_includes_its_host_and_no_other_secret() {
+        let wanted =
+            ["KEY@a.example:443", "KEY@a.example?key", "KEY@a.example?other", "KEY@b.example", "OTHER@a.example"];
+        assert_eq!(
+            wanted.map(|wanted| gives("secret", "KEY@a.example?key", wanted)),
+            [true, true, false, false, false]
+        );
+        let secret = Grant::Secret("KEY@a.example".into());
+        let host = Grant::Host("a.example".into());
+        assert!(covers(&secret, &host) && !covers(&host, &secret) && !covers(&secret, &Grant::Env("KEY".into())));
     }
 
     #[test]

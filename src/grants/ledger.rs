@@ -1,6 +1,6 @@
 //! The grants that one session holds, from all their sources.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::coverage::covers;
 use super::store::{Remembered, Snapshot, takes_back};
@@ -36,6 +36,8 @@ pub struct Ledger {
     once: BTreeMap<Grant, u64>,
     serial: u64,
     damage: Option<String>,
+    /// The names that have a value. `None` until they have been read.
+    variables: Option<BTreeSet<String>>,
 }
 
 impl Ledger {
@@ -69,6 +71,10 @@ impl Ledger {
         [FileAccess::Write, FileAccess::Read].into_iter().find(is_held).unwrap_or_default()
     }
 
+    pub fn lacks_value(&self, name: &str) -> bool {
+        self.variables.as_ref().is_some_and(|found| !found.contains(name))
+    }
+
     pub fn is_final(&self) -> bool {
         self.settings.are_final
     }
@@ -89,11 +95,12 @@ impl Ledger {
     }
 
     /// Gives the store's damage, if that is new.
-    pub fn take_in(&mut self, Snapshot { serial, remembered, damage }: Snapshot) -> Option<String> {
+    pub fn take_in(&mut self, Snapshot { serial, remembered, damage, variables }: Snapshot) -> Option<String> {
         if serial < self.serial {
             return None;
         }
         self.serial = serial;
+        self.variables = Some(variables);
         self.remember(remembered);
         if damage == self.damage {
             return None;
@@ -170,7 +177,7 @@ mod tests {
     fn a_reading_that_was_overtaken_brings_nothing_back() {
         let mut ledger = Ledger::default();
         ledger.take_in(Snapshot { serial: 2, ..Default::default() });
-        ledger.take_in(Snapshot { serial: 1, remembered: stored(READ), damage: None });
+        ledger.take_in(Snapshot { serial: 1, remembered: stored(READ), ..Default::default() });
         assert_eq!(ledger.held(), []);
     }
 }

@@ -1,4 +1,4 @@
-//! What a sandbox is given from outside: the workspace's files, packages, hosts and tools.
+//! What a sandbox is given from outside: the workspace's files, packages, hosts, tools and variables.
 //! It holds the record of what is granted, and the code on the host that carries out each kind of grant.
 
 mod client;
@@ -10,8 +10,9 @@ pub mod network;
 mod packages;
 mod remedy;
 mod store;
+mod variables;
 
-pub use client::{GrantChange, GrantCheck, GrantClient, GrantMessage, RequiredGrants};
+pub use client::{GrantChange, GrantCheck, GrantClient, GrantMessage, RequiredGrants, TypedValue};
 pub use connection_log::{ConnectionLog, ConnectionStats};
 pub use coverage::covers;
 pub use files::{CellChanges, Files, PathGuards, Treatment};
@@ -19,3 +20,4 @@ pub use ledger::Ledger;
 pub use packages::Packages;
 pub use remedy::{Refusal, Remedy, service_advice};
 pub use store::{Remembered, Snapshot, Store, takes_back};
+pub use variables::{Source, ValueSources, Values, no_value};

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::coverage::covers;
+use super::variables::Variables;
 use crate::config::Paths;
 use crate::protocol::{FileAccess, Grant};
 use crate::util::{files, locked};
@@ -38,6 +41,8 @@ pub struct Snapshot {
     pub remembered: Remembered,
     /// Why the store could not be read, in which case nothing is remembered.
     pub damage: Option<String>,
+    /// Those of the session's granted variables that have a value.
+    pub variables: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -45,6 +50,7 @@ pub struct Store {
     file: PathBuf,
     paths: Arc<Paths>,
     readings: Arc<Mutex<u64>>,
+    variables: Arc<Variables>,
 }
 
 impl Store {
@@ -53,7 +59,18 @@ impl Store {
             file: paths.with_trusted_state().workspace_state().join("grants.json"),
             paths: paths.clone().into(),
             readings: Arc::default(),
+            variables: Variables::new(paths).into(),
         }
+    }
+
+    pub fn variables(&self) -> &Arc<Variables> {
+        &self.variables
+    }
+
+    /// It differs after each change.
+    pub fn stamp(&self) -> Option<(u64, SystemTime)> {
+        let found = self.file.metadata().ok()?;
+        Some((found.ino(), found.modified().ok()?))
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -61,7 +78,18 @@ impl Store {
         *readings += 1;
         let read = self.read();
         let damage = read.as_ref().err().map(|error| format!("{error:#}"));
-        Snapshot { serial: *readings, remembered: read.unwrap_or_default(), damage }
+        let remembered = read.unwrap_or_default();
+        self.variables.add_names(&remembered.granted);
+        Snapshot { serial: *readings, remembered, damage, variables: self.variables.load() }
+    }
+
+    /// What the person has typed is kept as long as the grant is.
+    pub fn give_value(&self, name: &str, value: &str) -> Result<()> {
+        if self.read()?.uses(name) {
+            return self.variables.sources().keep_typed(name, value);
+        }
+        self.variables.add_typed(name, value);
+        Ok(())
     }
 
     pub fn check_possible(&self, grants: &[Grant]) -> Result<()> {
@@ -98,10 +126,14 @@ impl Store {
         for grant in grants {
             remembered.revoke(grant);
         }
-        match files::store(&self.file, &remembered) {
+        let remembered = match files::store(&self.file, &remembered) {
             Err(error) if files::is_disk_full(&error) && self.file.exists() => self.store_on_full_disk(remembered),
             stored => stored.map(|()| remembered),
+        }?;
+        for name in grants.iter().filter_map(Grant::variable).filter(|name| !remembered.uses(name)) {
+            self.variables.sources().forget_typed(name)?;
         }
+        Ok(remembered)
     }
 
     /// The oldest revocations make way. Where nothing at all can be written, every grant goes with the file.
@@ -128,6 +160,10 @@ impl Remembered {
         self.revoked.last().map_or(0, |revocation| revocation.at_ms)
     }
 
+    fn uses(&self, name: &str) -> bool {
+        self.granted.iter().any(|grant| grant.variable() == Some(name))
+    }
+
     fn revoke(&mut self, grant: &Grant) {
         let at_ms = files::unix_milliseconds().max(self.last_revocation_ms().saturating_add(1));
         self.granted.retain(|held| !takes_back(grant, held));
@@ -141,7 +177,7 @@ impl Remembered {
 pub fn takes_back(revoked: &Grant, held: &Grant) -> bool {
     match revoked {
         Grant::Files(_) => covers(held, revoked),
-        _ => covers(revoked, held),
+        _ => revoked.kind() == held.kind() && covers(revoked, held),
     }
 }
 

@@ -1,4 +1,4 @@
-//! TLS is not opened on the way, so the sandbox checks servers itself, against what the host trusts.
+//! The authorities that the host trusts. Cells check servers against them, and so does the proxy where it opens TLS.
 
 use std::path::PathBuf;
 

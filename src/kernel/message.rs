@@ -31,7 +31,7 @@ pub enum Message {
         number: u64,
         notice: ScriptNotice,
     },
-    /// A connection to the proxy, or why one was turned away.
+    /// A connection to the proxy or to a host, or why one was turned away.
     Connected(Result<Tunnel>),
     Cancel {
         id: u64,

@@ -1,8 +1,10 @@
 //! Python in a sandbox: starting it, and the messages both ways.
 //! It is the host's end of what `sandbox-image/sandbook_kernel` does inside.
 
+mod authority;
 mod certificates;
 mod code;
+mod handed_socket;
 mod message;
 mod outbox;
 mod shortcut;
@@ -15,7 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+pub use authority::Authority;
 use bytes::{Bytes, BytesMut};
+pub use certificates::certificates;
 use code::Code;
 use futures::StreamExt;
 use futures::future::OptionFuture;
@@ -26,7 +30,7 @@ use serde::Serialize;
 use shortcut::{Shortcut, ShortcutEvent};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tunnel::Tunnels;
-pub use tunnel::{Connector, Tunnel};
+pub use tunnel::{Connector, Stream, Tunnel};
 pub use workspace::{FileError, FileErrorKind, GitView, MaskedFile, MountedWorkspace, ProjectView};
 
 use crate::protocol::Invocation;
@@ -91,23 +95,26 @@ impl Kernel {
         options.variables.insert(HUGE_PAGES.0.into(), HUGE_PAGES.1.into());
         let command = [&backend.python()?, "-u", "-c", BOOT].map(str::to_owned).to_vec();
         let host_python = backend.host_python();
-        let reading = spawn_blocking(|| (Code::load(host_python), certificates::certificates()));
+        let reading =
+            spawn_blocking(|| (Code::load(host_python), certificates(), Authority::get().map(Authority::pem)));
         let (mut sandbox, process) = backend.start(command, options).await?;
-        let (code, certificates) = reading.await?;
+        let (code, certificates, own_authority) = reading.await?;
         let mut kernel = Self {
             label: backend.label(),
             python_version: String::new(),
             shortcut: sandbox.take_side_pipes().map(Shortcut::new).transpose()?,
+            tunnels: Tunnels::new(sandbox.take_side_socket()),
             sandbox: sandbox.into(),
             outbox: Outbox::new(process.input),
-            tunnels: Tunnels::new(),
             output: process.output,
             buffer: BytesMut::new(),
             stderr_tail: Vec::new(),
             compiling: None,
         };
         kernel.outbox.send(code.blocks());
-        kernel.send(wire::CERTIFICATES, 0, certificates.as_bytes());
+        let needs_images_too = certificates.is_empty();
+        let bundle = certificates + &own_authority.unwrap_or_default();
+        kernel.send(wire::CERTIFICATES, needs_images_too.into(), bundle.as_bytes());
         match tokio::time::timeout(START_TIMEOUT, kernel.wait_until_ready())
             .await
             .unwrap_or_else(|_| bail!("it did not answer"))
@@ -182,6 +189,15 @@ impl Kernel {
         self.send(wire::SETUP, 0, &serde_json::to_vec(setup).unwrap_or_default());
     }
 
+    /// The worker acts on it at once, in mid-cell too.
+    pub fn set_variables(&mut self, variables: &BTreeMap<String, String>) {
+        self.send(wire::VARIABLES, 0, &serde_json::to_vec(variables).unwrap_or_default());
+    }
+
+    pub fn connector(&self) -> Connector {
+        self.tunnels.connector()
+    }
+
     pub fn sandbox(&self) -> Arc<dyn Sandbox> {
         self.sandbox.clone()
     }
@@ -236,6 +252,8 @@ impl Kernel {
         if self.shortcut.as_mut().is_some_and(|shortcut| shortcut.answer(kind, id, text.as_bytes())) {
             return;
         }
+        // A connection that the request has closed must be seen to be closed.
+        self.outbox.send(self.tunnels.take_waiting());
         match answer {
             Ok(json) => self.outbox.send(wire::encode_reply(id, Bytes::from_owner(SharedText(json)))),
             Err(message) => self.send(wire::FAILURE, id, message.as_bytes()),

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
@@ -14,10 +15,12 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::mpsc;
 
+use super::handed_socket::HandedSocket;
 use super::wire::{self, Frame};
+use crate::sandbox::SideSocket;
 use crate::util::locked;
 
-/// From the sandbox, a new connection. From the host, a port to connect to there, and then the answer that it worked.
+/// From the sandbox, a new connection to the proxy. From the host, a port to connect to there.
 const OPEN: u8 = 60;
 const DATA: u8 = 61;
 const ACKNOWLEDGE: u8 = 62;
@@ -25,12 +28,21 @@ const ACKNOWLEDGE: u8 = 62;
 const END: u8 = 63;
 /// This side has let go. Without an `END` before it, the connection is broken off.
 const CLOSE: u8 = 64;
+/// From the sandbox: a process waits to connect to this `HOST:PORT`.
+const CONNECT: u8 = 65;
+/// This side has made its part of a connection that the other, or `CONNECT`, asked for.
+const CONNECTED: u8 = 66;
+/// Like `CONNECTED`, but the socket itself has come through the side socket, and no frames follow.
+const HANDED: u8 = 67;
 
 const WINDOW: usize = 1 << 20;
 const MAX_DATA: usize = 256 << 10;
 const MAX_TUNNELS: usize = 256;
 /// Set in the ids that the host chooses.
 const FROM_HOST: u64 = 1 << 63;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
 
 #[derive(Default)]
 struct Flow {
@@ -42,6 +54,7 @@ struct Flow {
     /// The part of `written` that has left for the kernel. Only that can be acknowledged.
     sent: usize,
     is_open: bool,
+    handed: Option<OwnedFd>,
     has_ended: bool,
     is_closed: bool,
     reader: Option<Waker>,
@@ -66,6 +79,7 @@ struct Table {
 pub struct Tunnels {
     connector: Connector,
     outgoing: mpsc::UnboundedReceiver<Outgoing>,
+    side_socket: Option<SideSocket>,
 }
 
 struct Outgoing {
@@ -83,28 +97,40 @@ pub struct Connector {
 
 pub struct Tunnel {
     id: u64,
+    destination: Option<String>,
     connector: Connector,
 }
 
 impl Tunnels {
-    pub fn new() -> Self {
+    pub fn new(side_socket: Option<SideSocket>) -> Self {
         let (sender, outgoing) = mpsc::unbounded_channel();
-        Self { connector: Connector { table: Arc::default(), outgoing: sender }, outgoing }
+        Self { connector: Connector { table: Arc::default(), outgoing: sender }, outgoing, side_socket }
+    }
+
+    pub fn connector(&self) -> Connector {
+        self.connector.clone()
     }
 
     pub fn carries(frame: &Frame) -> bool {
-        (OPEN..=CLOSE).contains(&frame.kind)
+        (OPEN..=HANDED).contains(&frame.kind)
     }
 
     /// Gives a connection that the sandbox has just made, or the reason why it was turned away.
     pub fn receive(&mut self, Frame { kind, id, mut payload }: Frame) -> Result<Option<Result<Tunnel>>> {
-        if kind == OPEN && id & FROM_HOST == 0 {
-            return Ok(Some(self.connector.add(id).inspect_err(|_| self.connector.send(CLOSE, id, &[]))));
+        if matches!(kind, OPEN | CONNECT) && id & FROM_HOST == 0 {
+            let destination = (kind == CONNECT).then(|| String::from_utf8_lossy(&payload).into_owned());
+            let added = self.connector.add(id, destination);
+            return Ok(Some(added.inspect_err(|_| self.connector.send(CLOSE, id, &[]))));
         }
+        let handed = if kind == HANDED { self.side_socket.as_ref().and_then(SideSocket::receive) } else { None };
         let mut table = locked(&self.connector.table);
         let Some(flow) = table.flows.get_mut(&id) else { return Ok(None) };
         match kind {
-            OPEN => flow.is_open = true,
+            CONNECTED => flow.is_open = true,
+            HANDED if handed.is_some() => {
+                flow.is_open = true;
+                flow.handed = handed;
+            }
             DATA => {
                 ensure!(flow.received.len() + payload.len() <= WINDOW, "it sent more than a connection may hold");
                 flow.received.extend_from_slice(&payload);
@@ -123,11 +149,20 @@ impl Tunnels {
 
     /// The next frame for the kernel. Safe to cancel.
     pub async fn next(&mut self) -> Option<Bytes> {
-        let Outgoing { id, data_bytes, frame } = self.outgoing.recv().await?;
+        let outgoing = self.outgoing.recv().await?;
+        Some(self.mark_sent(outgoing))
+    }
+
+    /// The frames that wait for the kernel now.
+    pub fn take_waiting(&mut self) -> Vec<Bytes> {
+        std::iter::from_fn(|| self.outgoing.try_recv().ok().map(|outgoing| self.mark_sent(outgoing))).collect()
+    }
+
+    fn mark_sent(&self, Outgoing { id, data_bytes, frame }: Outgoing) -> Bytes {
         if let Some(flow) = locked(&self.connector.table).flows.get_mut(&id) {
             flow.sent += data_bytes;
         }
-        Some(frame)
+        frame
     }
 }
 
@@ -149,18 +184,12 @@ impl Connector {
             table.opened_by_host += 1;
             table.opened_by_host | FROM_HOST
         };
-        let tunnel = self.add(id).ok()?;
+        let tunnel = self.add(id, None).ok()?;
         self.send(OPEN, id, &port.to_be_bytes());
-        let is_open = std::future::poll_fn(|context| {
-            tunnel.with_flow(|flow| {
-                flow.reader = Some(context.waker().clone());
-                if flow.is_open || flow.is_closed { Poll::Ready(flow.is_open) } else { Poll::Pending }
-            })
-        });
-        is_open.await.then_some(tunnel)
+        tunnel.opens().await.then_some(tunnel)
     }
 
-    fn add(&self, id: u64) -> Result<Tunnel> {
+    fn add(&self, id: u64, destination: Option<String>) -> Result<Tunnel> {
         let mut table = locked(&self.table);
         // Each connection may need a second one, back into the sandbox.
         let alike = table.flows.keys().filter(|other| *other & FROM_HOST == id & FROM_HOST).count();
@@ -168,7 +197,7 @@ impl Connector {
             bail!("A connection was turned away: {MAX_TUNNELS} may be open at once.");
         }
         table.flows.insert(id, Flow { is_closed: self.outgoing.is_closed(), ..Flow::default() });
-        Ok(Tunnel { id, connector: self.clone() })
+        Ok(Tunnel { id, destination, connector: self.clone() })
     }
 
     fn send(&self, kind: u8, id: u64, payload: &[u8]) {
@@ -180,6 +209,34 @@ impl Connector {
 impl Tunnel {
     pub fn connector(&self) -> Connector {
         self.connector.clone()
+    }
+
+    /// The `HOST:PORT` that a process waits to connect to. `None` for a connection to the proxy, which is open.
+    pub fn destination(&self) -> Option<&str> {
+        self.destination.as_deref()
+    }
+
+    /// Lets that process go on. Dropping the tunnel refuses it instead.
+    pub async fn accept(self) -> io::Result<Box<dyn Stream>> {
+        self.connector.send(CONNECTED, self.id, &[]);
+        if !self.opens().await {
+            return Err(io::ErrorKind::ConnectionReset.into());
+        }
+        Ok(match self.with_flow(|flow| flow.handed.take()) {
+            Some(socket) => Box::new(HandedSocket::new(socket, self)?),
+            None => Box::new(self),
+        })
+    }
+
+    /// Before it is accepted, this returns only when the process has given up.
+    pub async fn opens(&self) -> bool {
+        let poll = |context: &mut Context<'_>| {
+            self.with_flow(|flow| {
+                flow.reader = Some(context.waker().clone());
+                if flow.is_open || flow.is_closed { Poll::Ready(flow.is_open) } else { Poll::Pending }
+            })
+        };
+        std::future::poll_fn(poll).await
     }
 
     fn with_flow<T>(&self, act: impl FnOnce(&mut Flow) -> T) -> T {
@@ -261,7 +318,7 @@ mod tests {
 
     #[tokio::test]
     async fn writing_waits_for_the_acknowledgement_of_what_really_left() {
-        let mut tunnels = Tunnels::new();
+        let mut tunnels = Tunnels::new(None);
         let mut tunnel = open(&mut tunnels, 1).unwrap();
         tunnel.write_all(&vec![0; WINDOW]).await.unwrap();
         for has_left in [false, true] {
@@ -275,7 +332,7 @@ mod tests {
 
     #[test]
     fn the_sandbox_is_held_to_its_window_and_its_count() {
-        let mut tunnels = Tunnels::new();
+        let mut tunnels = Tunnels::new(None);
         let opened: Vec<_> = (0..=MAX_TUNNELS as u64).map(|id| open(&mut tunnels, id)).collect();
         assert_eq!(opened.iter().position(Result::is_err), Some(MAX_TUNNELS));
         assert!(tunnels.receive(frame(DATA, 0, &vec![0; WINDOW])).is_ok());
@@ -285,7 +342,7 @@ mod tests {
     #[tokio::test]
     async fn a_broken_connection_is_not_mistaken_for_its_end() {
         for (last, is_whole) in [(END, true), (CLOSE, false)] {
-            let mut tunnels = Tunnels::new();
+            let mut tunnels = Tunnels::new(None);
             let mut tunnel = open(&mut tunnels, 1).unwrap();
             tunnels.receive(frame(DATA, 1, b"abc")).unwrap();
             tunnels.receive(frame(last, 1, &[])).unwrap();

@@ -20,6 +20,7 @@ pub const RERUN: u8 = 10;
 pub const END_RESUME: u8 = 11;
 pub const RESTART: u8 = 12;
 pub const DETOUR: u8 = 50;
+pub const VARIABLES: u8 = 58;
 pub const CERTIFICATES: u8 = 59;
 pub const SCRIPT: u8 = 90;
 pub const INPUT: u8 = 91;

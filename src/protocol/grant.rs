@@ -26,6 +26,12 @@ pub enum Grant {
     Host(String),
     /// A glob of `server.tool`. An agent's code may call these unasked, though they may destroy.
     Tool(String),
+    /// `NAME@HOST[:PORT][?PARAMETER]`. Cells get a stand-in, and that host the value. It includes the host.
+    Secret(String),
+    /// The name of a variable whose value cells get.
+    Env(String),
+    /// A port of the host's loopback, which leads to a cell's server.
+    Port(String),
 }
 
 /// Where a grant comes from, which also says how long it lasts.
@@ -45,7 +51,7 @@ pub struct HeldGrant {
 }
 
 impl Grant {
-    pub const KINDS: [&str; 5] = ["files", "git", "package", "host", "tool"];
+    pub const KINDS: [&str; 8] = ["files", "git", "package", "host", "tool", "secret", "env", "port"];
 
     /// The word after `sandbook allow`.
     pub fn kind(&self) -> &'static str {
@@ -55,6 +61,9 @@ impl Grant {
             Self::Package(_) => "package",
             Self::Host(_) => "host",
             Self::Tool(_) => "tool",
+            Self::Secret(_) => "secret",
+            Self::Env(_) => "env",
+            Self::Port(_) => "port",
         }
     }
 
@@ -66,6 +75,15 @@ impl Grant {
             Self::Files(FileAccess::Write) => "write",
             Self::Git => "",
             Self::Package(text) | Self::Host(text) | Self::Tool(text) => text,
+            Self::Secret(text) | Self::Env(text) | Self::Port(text) => text,
+        }
+    }
+
+    /// The name of the variable that it sets in the sandbox.
+    pub fn variable(&self) -> Option<&str> {
+        match self {
+            Self::Secret(text) | Self::Env(text) => text.split('@').next(),
+            _ => None,
         }
     }
 
@@ -79,6 +97,12 @@ impl Grant {
             Self::Package(name) => format!("install the package {name}"),
             Self::Host(host) => format!("exchange data with {host}"),
             Self::Tool(tools) => format!("call {tools} unasked, though it may destroy"),
+            Self::Secret(text) => {
+                let (name, host) = text.split_once('@').unwrap_or_default();
+                format!("exchange data with {host}, and use {name} there without seeing it")
+            }
+            Self::Env(name) => format!("read the value of {name}, and send it to any granted host or tool"),
+            Self::Port(port) => format!("serve http://localhost:{port} to this machine"),
         }
     }
 }

@@ -142,4 +142,6 @@ pub enum Subject {
     Cell { author: String, source: String },
     /// Grants of one kind that a cell needs. [`Op::Allow`](super::Op::Allow) gives them.
     Grant { grants: Vec<Grant> },
+    /// A variable that is granted and has no value. [`Op::Fill`](super::Op::Fill) gives it, as a string.
+    Value { name: String },
 }

@@ -20,7 +20,8 @@ pub struct SandboxOptions {
     pub mounts: Vec<Mount>,
     /// A folder of the user's that may be [shared](super::Sandbox::start_mounter) with it later.
     pub may_share: Option<PathBuf>,
-    /// Its first command should have [`super::SidePipes`], and find their numbers in `SANDBOOK_SIDE_PIPES`.
+    /// Its first command should have [`super::SidePipes`], whose numbers are in `SANDBOOK_SIDE_PIPES`, and a
+    /// [`super::SideSocket`].
     pub side_pipes: bool,
     /// These win over the usual ones.
     pub variables: BTreeMap<String, String>,

@@ -14,6 +14,8 @@ mod mounter;
 pub mod native;
 mod process;
 mod side_pipes;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod side_socket;
 mod time_zone;
 
 use std::path::{Path, PathBuf};
@@ -30,6 +32,7 @@ pub use layout::SandboxOptions;
 pub use mounter::{Access, BrokerLink, GitRules, HostPaths, Mask, Masks, Mounter, WriteRules};
 pub use process::{Chunk, Process};
 pub use side_pipes::SidePipes;
+pub use side_socket::SideSocket;
 use tokio::sync::OnceCell;
 
 use crate::config::{PodSettings, SandboxKind, SandboxSettings};
@@ -112,6 +115,10 @@ pub trait Sandbox: Send + Sync {
     fn working_directory(&self) -> &Path;
 
     fn take_side_pipes(&mut self) -> Option<SidePipes> {
+        None
+    }
+
+    fn take_side_socket(&mut self) -> Option<SideSocket> {
         None
     }
 

@@ -37,7 +37,7 @@ pub fn form_for(subject: &Subject) -> Option<Value> {
             let message = format!("May sandbook's cells {}?", meanings.join(", and "));
             (message, json!({"allow": allow, "remember": remember}))
         }
-        Subject::Form { .. } | Subject::Input { .. } | Subject::Cell { .. } => return None,
+        Subject::Form { .. } | Subject::Input { .. } | Subject::Value { .. } | Subject::Cell { .. } => return None,
     };
     let schema = json!({"type": "object", "properties": properties, "required": ["allow"]});
     Some(json!({"mode": "form", "message": message, "requestedSchema": schema}))

@@ -100,7 +100,7 @@ impl History {
     }
 
     /// Each session numbers its cells from 1, so a number means one of the session that last changed a file.
-    fn session_of(&self, choice: &Choice) -> Result<Option<String>> {
+    pub fn session_of(&self, choice: &Choice) -> Result<Option<String>> {
         Ok(choice.session.clone().or(self.store.headers()?.pop().map(|(_, header)| header.cell.session)))
     }
 

@@ -1,10 +1,12 @@
 //! Files, text and secrets. Nothing here knows of any other part of the program.
 
+pub mod env_file;
 pub mod files;
 pub mod invisible_chars;
 pub mod lenient_json;
 pub mod python_syntax;
 pub mod secrets;
+pub mod self_signed;
 pub mod terminal_codes;
 pub mod text;
 

@@ -20,6 +20,8 @@ from pathlib import Path
 from manual import DOCS, PROJECT, finish, new_user
 
 STEP_END = "--- the step ended with "
+# A page that names this gets a database, from the folder in SANDBOOK_TEST_DATABASES.
+POSTGRES = "localhost:5432"
 CLEAN_UP = "trap 'kill $(jobs -p); sandbook stop; sandbook stop --demo; wait' EXIT; trap exit TERM"
 # No mistake brings these about on every machine, so they are looked for in the source.
 RARE_MESSAGES = ["the system refused its namespaces", "belongs to another version of sandbook"]
@@ -84,7 +86,17 @@ def has_lines(output: str, expected: str) -> bool:
 
 
 def follow(program: str, page: Path) -> list[str]:
-    steps = read_steps(page.read_text())
+    text = page.read_text()
+    if POSTGRES not in text:
+        return follow_steps(program, page, read_steps(text))
+    server = [f"{os.environ['SANDBOOK_TEST_DATABASES']}/bin/python", PROJECT / "tests/servers/databases.py"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(server, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as databases:
+        port = databases.stdout.readline().split()[0]
+        return follow_steps(program, page, read_steps(text.replace(POSTGRES, f"localhost:{port}")))
+
+
+def follow_steps(program: str, page: Path, steps: list[Step]) -> list[str]:
     output = run_script(program, "\n".join(f'{step.command}\necho "{STEP_END}$?"' for step in steps))
     results = re.findall(rf"(.*?){STEP_END}(\d+)\n", output, flags=re.DOTALL)
     if not steps or len(results) != len(steps):

@@ -129,7 +129,7 @@ fn what_cannot_be_granted_is_not_asked() {
     world.sandbook(&["allow", "files", "write"]).exits(0);
     let mut agent = asking(&world, &["--files", "none"]);
     agent.error("await runtime.allow('files', 'read')").has("--files none");
-    agent.error("await runtime.allow('network', 'all')").has("files, package, host and tool");
+    agent.error("await runtime.allow('network', 'all')").has("the kinds of grant are files");
     agent.error("runtime.allow_sync('host', 'a`b`')").has("HOST:PORT");
     asking(&world, &["--workspace", "~"]).error("await runtime.allow('files')").has("home folder");
 }

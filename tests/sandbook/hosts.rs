@@ -2,9 +2,12 @@
 
 use crate::support::*;
 
-on_each_sandbox!(http_and_https_work_from_the_cell_and_from_a_child, large_bodies_go_both_ways_whole,);
+on_each_sandbox!(
+    http_and_https_work_from_the_cell_and_from_a_child,
+    large_bodies_go_both_ways_whole,
+    a_server_inside_the_sandbox_is_still_its_own
+);
 on_a_pod!(large_bodies_go_both_ways_whole);
-on_each_sandbox_with_namespaces!(a_server_inside_the_sandbox_is_still_its_own);
 
 fn journal(world: &World) -> String {
     let journals = files_under(&world.state()).into_iter().filter(|file| file.ends_with("journal.jsonl"));

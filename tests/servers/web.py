@@ -4,6 +4,7 @@ Arguments: a log file, and for HTTPS a PEM file with the certificate and its key
 """
 
 import contextlib
+import gzip
 import hashlib
 import json
 import os
@@ -21,6 +22,7 @@ BLOCK = bytes(range(256)) * 4096
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def log_message(self, *_):
         pass
@@ -29,9 +31,9 @@ class Handler(BaseHTTPRequestHandler):
         with open(sys.argv[1], "a") as log:
             log.write(line + "\n")
 
-    def start(self, status=200, **headers):
+    def start(self, status=200, reason=None, **headers):
         self.note(f"{self.command} {self.path} {json.dumps(dict(self.headers))}")
-        self.send_response(status)
+        self.send_response(status, reason)
         for name, value in headers.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
@@ -40,9 +42,34 @@ class Handler(BaseHTTPRequestHandler):
         self.start(Content_Length=len(text))
         self.wfile.write(text.encode())
 
+    def mirror(self, body=b""):
+        """Repeats the request in the body, and its key in the status line and a header too."""
+        key = self.headers.get("Authorization", "none")
+        data = json.dumps([self.path, dict(self.headers), body.decode()]).encode()
+        if self.path.endswith("?gzip"):
+            data = gzip.compress(data)
+            self.start(reason=key, Key=key, Content_Length=len(data), Content_Encoding="gzip")
+        elif self.path.endswith("?unsized"):
+            self.start(reason=key, Key=key, Connection="close")
+        else:
+            self.start(reason=key, Key=key, Content_Length=len(data))
+        self.wfile.write(data)
+
+    do_TRACE = mirror
+
+    def repository(self):
+        """As much of git's dumb protocol as `ls-remote` needs, behind a login."""
+        if "Authorization" not in self.headers:
+            return self.start(401, WWW_Authenticate='Basic realm="git"', Content_Length=0)
+        self.answer("ref: refs/heads/main\n" if self.path.endswith("HEAD") else f"{'1' * 40}\trefs/heads/main\n")
+
     def do_GET(self):
         url = urlsplit(self.path)
-        if url.path == "/moved":
+        if url.path == "/mirror":
+            self.mirror()
+        elif url.path.startswith("/repository"):
+            self.repository()
+        elif url.path == "/moved":
             self.start(302, Location=url.query, Content_Length=0)
         elif url.path == "/megabytes":
             self.start(Content_Length=int(url.query) * len(BLOCK))
@@ -78,6 +105,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path == "/mirror":
+            return self.mirror(body)
         if self.path.startswith("/forbidden"):
             return self.start(403, Content_Length=0)
         self.answer(hashlib.sha256(body).hexdigest())

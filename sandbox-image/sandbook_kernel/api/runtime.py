@@ -51,13 +51,14 @@ def capability_summary() -> str:
     )
 
 
-def allow(kind: str, what: str = "") -> Any:
+def allow(kind: str, what: str | int = "") -> Any:
     """Asks the user for a grant, unless it is held.
 
-    The kinds are ("files", "read" or "write"), ("git"), ("package", name), ("host", name) and
-    ("tool", "server.tool"). It always waits. A refusal raises MCPError, with the command that would grant it.
+    The kinds are ("files", "read" or "write"), ("git"), ("package", name), ("host", "HOST[:PORT]"),
+    ("tool", "server.tool"), ("secret", "NAME@HOST"), ("env", "NAME") and ("port", number).
+    It always waits. A refusal raises MCPError, with the command that would grant it.
     """
-    result = _calls.call("allow", kind=kind, what=what or ("read" if kind == "files" else ""))
+    result = _calls.call("allow", kind=kind, what=str(what) or ("read" if kind == "files" else ""))
     _calls.waited_for(result)
     return result
 

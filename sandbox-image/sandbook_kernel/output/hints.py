@@ -69,7 +69,7 @@ def _without_namespaces(error: OSError) -> str | None:
     if error.errno == errno.EACCES and (writable := workspace.what_is_writable(error)):
         return f"The host's other files, and /proc, are closed. {writable}"
     if error.errno == errno.EPERM and error.filename is None:
-        return "This sandbox (landlock) has no Unix or UDP sockets, and nothing in it can listen."
+        return "This sandbox (landlock) has no Unix, UDP or IPv6 sockets."
     return None
 
 

@@ -24,7 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .relay import Relay
+    from .router import Router
     from .script_pipes import ScriptPipes
 
 PIPE_SIZE = 1 << 20
@@ -33,6 +33,7 @@ F_SETPIPE_SZ = 1031
 OUTPUT_PAUSE = 0.002
 INTERRUPT_INTERVAL = 0.7
 INTERRUPTS_BEFORE_KILL = 3
+SERVER_CHECK_INTERVAL = 0.1
 
 
 class Channel:
@@ -57,8 +58,6 @@ class Supervisor:
 
         # A process connects by sending a socket through the door. Having no address, it is closed to outsiders.
         self.listener, self.door = _socket.socketpair()
-        self.proxy_listener = proxy_setup.listen()
-        self.relay: Relay | None = None
 
         self.child_exits, notifier = os.pipe()
         os.set_blocking(notifier, False)
@@ -70,8 +69,10 @@ class Supervisor:
         self.poller = select.poll()
         self.output_poller = select.poll()
         self.output_poller.register(self.output, select.POLLIN)
-        for fd in (self.host_in, self.output, self.child_exits, self.listener.fileno(), self.proxy_listener.fileno()):
+        for fd in (self.host_in, self.output, self.child_exits, self.listener.fileno()):
             self.poller.register(fd, select.POLLIN)
+        self.sockets = proxy_setup.Sockets(self.poller)
+        self.router: Router | None = None
         self.channels: dict[int, Channel] = {}
         self.channels_made = 0
         self.workers = WorkerManager(lambda: self.fork_worker(output_writer))
@@ -79,6 +80,7 @@ class Supervisor:
         self.worker: Channel | None = None
         self.setup = b""
         self.workspace = b""
+        self.variables = b""
         self.held: list[tuple[int, int, bytes]] = []
         # Of a death or an undo. They go to the host when the next worker has said what it could restore.
         self.reports: list[tuple[int, int, dict[str, Any]]] = []
@@ -89,6 +91,7 @@ class Supervisor:
         self.interrupts = 0
         self.next_interrupt: float | None = None
         self.output_resumes: float | None = None
+        self.next_server_check: float | None = None
 
     def fork_worker(self, output_writer: int) -> int:
         pid = os.fork()
@@ -135,16 +138,25 @@ class Supervisor:
                 elif fd == self.listener.fileno():
                     self.accept()
                 else:
-                    self.loaded_relay().ready(fd)
-            if self.output_resumes or self.next_interrupt:
+                    self.loaded_router().ready(fd, events)
+                    self.schedule_server_check()
+            if self.output_resumes or self.next_interrupt or self.next_server_check:
                 self.run_timers()
 
-    def loaded_relay(self) -> Relay:
-        if not self.relay:
-            from .relay import Relay
+    def loaded_router(self) -> Router:
+        if not self.router:
+            from .router import Router
 
-            self.relay = Relay(self.proxy_listener, self.poller, self.tell_host)
-        return self.relay
+            self.router = Router(self.sockets, self.poller, self.tell_host)
+        return self.router
+
+    def schedule_server_check(self) -> None:
+        if not self.next_server_check and self.loaded_router().is_holding_calls():
+            self.next_server_check = time.monotonic() + SERVER_CHECK_INTERVAL
+
+    def abort_connect_calls(self) -> None:
+        if self.router:
+            self.router.abort_held_calls()
 
     def loaded_script_pipes(self) -> ScriptPipes:
         if not self.script_pipes:
@@ -154,9 +166,9 @@ class Supervisor:
         return self.script_pipes
 
     def milliseconds_to_wait(self) -> float | None:
-        if not (self.output_resumes or self.next_interrupt):
+        if not (self.output_resumes or self.next_interrupt or self.next_server_check):
             return None
-        due = min(moment for moment in (self.output_resumes, self.next_interrupt) if moment)
+        due = min(moment for moment in (self.output_resumes, self.next_interrupt, self.next_server_check) if moment)
         return max(0, due - time.monotonic()) * 1000
 
     def run_timers(self) -> None:
@@ -170,6 +182,11 @@ class Supervisor:
             self.next_interrupt = None if forced else now + INTERRUPT_INTERVAL
             if forced or self.worker:
                 self.workers.signal_worker(_signal.SIGKILL if forced else _signal.SIGINT)
+            self.abort_connect_calls()
+        if self.next_server_check and now >= self.next_server_check:
+            self.next_server_check = None
+            self.loaded_router().look_for_new_servers()
+            self.schedule_server_check()
 
     def read(self, fd: int) -> bytes:
         """`os.read` with room for a full pipe would map and unmap memory for each small frame."""
@@ -192,8 +209,8 @@ class Supervisor:
         self.output_resumes = time.monotonic() + OUTPUT_PAUSE
 
     def read_host(self) -> None:
-        if self.relay and self.host_decoder.is_between_frames():
-            data = self.relay.read_past_data(self.host_in, self.scratch)
+        if self.router and self.host_decoder.is_between_frames():
+            data = self.router.relay.read_past_data(self.host_in, self.scratch)
         elif not (data := self.read(self.host_in)):
             os._exit(0)
         for kind, number, payload in self.host_decoder.feed(data):
@@ -201,10 +218,10 @@ class Supervisor:
                 for channel in self.channels.values():
                     if channel.number == number >> 32:
                         self.send(channel, wire.frame(kind, number & 0xFFFFFFFF, payload))
-            elif wire.OPEN <= kind <= wire.CLOSE:
-                self.loaded_relay().from_host(kind, number, payload)
+            elif wire.OPEN <= kind <= wire.HANDED:
+                self.loaded_router().from_host(kind, number, payload)
             elif kind == wire.CERTIFICATES:
-                proxy_setup.trust(payload)
+                proxy_setup.trust(payload, needs_images_too=bool(number))
             elif kind == wire.INTERRUPT:
                 if self.running and number == self.cell and not self.interrupts:
                     self.next_interrupt = time.monotonic()
@@ -252,6 +269,8 @@ class Supervisor:
             elif kind == wire.SCRIPT:
                 is_terminal = codec.loads(payload)["invocation"]["input_is_terminal"]
                 self.tell_host(self.loaded_script_pipes().open(number, is_terminal, self.listener))
+            elif kind == wire.VARIABLES:
+                self.variables = message
             self.send(self.worker, message)
 
     def undo(self) -> None:
@@ -276,12 +295,17 @@ class Supervisor:
         while self.reports:
             kind, number, report = self.reports.pop(0)
             self.tell_host(wire.frame(kind, number, codec.dumps({**report, "rollback": rollback}).encode()))
-        self.send(channel, wire.frame(wire.NUMBERED, channel.number) + self.setup)
+        self.send(channel, wire.frame(wire.NUMBERED, channel.number) + self.variables + self.setup)
         self.release_held()
 
     def accept(self) -> None:
         try:
-            fd = descriptors.receive(self.listener)
+            purpose, fd = descriptors.receive_with_data(self.listener, 1)
+            if purpose == wire.DOOR_LISTENER:
+                return self.sockets.add_listener(fd)
+            if purpose == wire.DOOR_BROKER:
+                self.abort_connect_calls()
+                return self.sockets.add_broker(fd)
         except OSError:
             return
         os.set_blocking(fd, False)

@@ -1,9 +1,11 @@
-"""Points every library and child process at the host's proxy. `relay.py` is loaded when one first connects."""
+"""Points every library and child process at the host's proxy and at the sandbox's name server, and holds the sockets
+on which their connections arrive. `router.py` is loaded when the first one does."""
 
 from __future__ import annotations
 
 import _socket
 import os
+import select
 
 from ..transport import descriptors
 
@@ -11,50 +13,116 @@ from ..transport import descriptors
 SHARED_MEMORY = os.environ.pop("SANDBOOK_SHARED_MEMORY", "/dev/shm")
 CERTIFICATES = SHARED_MEMORY + "/sandbook-certificates.pem"
 IMAGE_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
+CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+)
+# Over TCP, which every sandbox has, and with no domain added to the name.
+RESOLVER_OPTIONS = "use-vc ndots:0"
+CONNECT_TIMEOUT = 0.2
 
 
-class Listener:
-    """Where connections to the proxy arrive. A sandbox without a loopback of its own is handed them by its launcher."""
-
-    def __init__(self) -> None:
-        fd, _, port = os.environ.pop("SANDBOOK_PROXY", "").partition(" ")
-        self.is_handed = bool(fd)
-        if self.is_handed:
-            self._socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, int(fd))
-            self.port = int(port)
+class Sockets:
+    def __init__(self, poller: select.poll) -> None:
+        self._poller = poller
+        # Of the workers' seccomp filters, and from the brokers that have a listener and pass on its calls.
+        self.listeners: set[int] = set()
+        self.brokers: dict[int, _socket.socket] = {}
+        self.names: _socket.socket | None = None
+        # A sandbox without a loopback of its own is handed its connections by its launcher.
+        launcher, _, port = os.environ.pop("SANDBOOK_PROXY", "").partition(" ")
+        self.has_launcher = bool(launcher)
+        self.own_name = "" if launcher else _socket.gethostname()
+        if launcher:
+            self.proxy = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, int(launcher))
+            self.proxy_port = int(port)
         else:
-            self._socket = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
-            self._socket.bind(("127.0.0.1", 0))
-            self._socket.listen(1024)
-            self.port = self._socket.getsockname()[1]
-        self._socket.setblocking(False)
+            self.proxy = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
+            self.proxy.bind(("127.0.0.1", 0))
+            self.proxy.listen(1024)
+            self.proxy_port = self.proxy.getsockname()[1]
+            self.names = _socket_for_names()
+        host = os.environ.pop("SANDBOOK_SIDE_SOCKET", "")
+        self._host = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, int(host)) if host else None
+        for socket in filter(None, (self.proxy, self.names)):
+            socket.setblocking(False)
+            poller.register(socket, select.POLLIN)
+        self._set_variables()
 
-    def fileno(self) -> int:
-        return self._socket.fileno()
+    def _set_variables(self) -> None:
+        url = f"http://127.0.0.1:{self.proxy_port}"
+        # An image or an engine may have set these for a network that the sandbox lacks.
+        for name, value in {"http_proxy": url, "https_proxy": url, "no_proxy": self.own_name}.items():
+            os.environ[name] = os.environ[name.upper()] = value
+        os.environ.update(dict.fromkeys(CERTIFICATE_VARIABLES, CERTIFICATES), RES_OPTIONS=RESOLVER_OPTIONS)
 
-    def accept(self) -> int:
-        if self.is_handed:
-            return descriptors.receive(self._socket)
-        return int(self._socket._accept()[0])  # type: ignore[attr-defined]
+    def add_listener(self, fd: int) -> None:
+        self.listeners.add(fd)
+        self._poller.register(fd, select.POLLIN)
+
+    def add_broker(self, fd: int) -> None:
+        """The worker waits until its listener is closed, since it can have no other before that."""
+        for listener in list(self.listeners):
+            self.forget(listener)
+        broker = self.brokers[fd] = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, fd)
+        broker.setblocking(False)
+        self._poller.register(fd, select.POLLIN)
+        broker.send(b"\0")
+
+    def forget(self, fd: int) -> None:
+        self._poller.unregister(fd)
+        if fd in self.brokers:
+            self.brokers.pop(fd).close()
+        else:
+            self.listeners.remove(fd)
+            os.close(fd)
+
+    def hand_to_host(self, socket: _socket.socket) -> bool:
+        """False where the host cannot take it, and its bytes must go in frames."""
+        if not self._host:
+            return False
+        try:
+            descriptors.send(self._host, socket.fileno())
+        except OSError:
+            return False
+        socket.close()
+        return True
+
+    def connect_inside(self, port: int) -> _socket.socket | None:
+        """To a server that a cell has started, if there is one."""
+        if port == self.proxy_port:
+            return None
+        for family, address in ((_socket.AF_INET, "127.0.0.1"), (_socket.AF_INET6, "::1")):
+            try:
+                socket = _socket.socket(family, _socket.SOCK_STREAM)
+                socket.settimeout(CONNECT_TIMEOUT)
+                socket.connect((address, port))
+            except _socket.timeout:
+                pass  # One that is too busy to answer yet is still the one that was meant.
+            except OSError:
+                continue
+            return socket
+        return None
 
 
-def listen() -> Listener:
-    listener = Listener()
-    url = f"http://127.0.0.1:{listener.port}"
-    own_name = "" if listener.is_handed else _socket.gethostname()
-    # An image or an engine may have set these for a network that the sandbox lacks.
-    for name, value in {"http_proxy": url, "https_proxy": url, "no_proxy": own_name}.items():
-        os.environ[name] = os.environ[name.upper()] = value
-    os.environ.update(dict.fromkeys(CERTIFICATE_VARIABLES, CERTIFICATES))
-    return listener
-
-
-def trust(certificates: bytes) -> None:
-    """Takes the host's certificates, or if it has none, the image's."""
+def _socket_for_names() -> _socket.socket:
+    """musl's resolver sends without connecting, so it is heard only on the real port."""
+    socket = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
     try:
-        if not certificates:
-            return os.symlink(IMAGE_CERTIFICATES, CERTIFICATES)
+        socket.bind(("127.0.0.1", 53))
+    except OSError:
+        socket.bind(("127.0.0.1", 0))
+    return socket
+
+
+def trust(certificates: bytes, needs_images_too: bool) -> None:
+    try:
+        if needs_images_too and os.path.exists(IMAGE_CERTIFICATES):
+            with open(IMAGE_CERTIFICATES, "rb") as source:
+                certificates += source.read()
         with open(CERTIFICATES, "wb") as file:
             file.write(certificates)
     except OSError:

@@ -17,11 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .proxy_setup import Listener
-
 WINDOW = 1 << 20
 READ_SIZE = 1 << 16
-DIAL_TIMEOUT = 0.2
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
@@ -44,50 +41,20 @@ class Connection:
 
 
 class Relay:
-    def __init__(self, listener: Listener, poller: select.poll, tell_host: Callable[[bytes], None]) -> None:
-        self.listener = listener
+    def __init__(self, poller: select.poll, tell_host: Callable[[bytes], None]) -> None:
         self.poller = poller
         self.tell_host = tell_host
         self.by_fd: dict[int, Connection] = {}
         self.by_number: dict[int, Connection] = {}
-        self.accepted = 0
         # The DATA frame that is being passed on in pieces.
         self.receiver = self.bytes_to_come = 0
         self.is_downloading = False
 
     def ready(self, fd: int) -> None:
-        if fd == self.listener.fileno():
-            self.accept()
-        elif connection := self.by_fd.get(fd):
-            self.advance(connection, may_read=True)
-
-    def accept(self) -> None:
-        try:
-            fd = self.listener.accept()
-        except OSError:
-            return
-        self.accepted += 1
-        self.add(_socket.socket(_socket.AF_INET, _socket.SOCK_STREAM, 0, fd), self.accepted)
-
-    def dial(self, number: int, port: int) -> None:
-        """A request for loopback goes to a server that a cell started, if there is one."""
-        if port != self.listener.port:
-            for family, address in ((_socket.AF_INET, "127.0.0.1"), (_socket.AF_INET6, "::1")):
-                try:
-                    socket = _socket.socket(family, _socket.SOCK_STREAM)
-                    socket.settimeout(DIAL_TIMEOUT)
-                    socket.connect((address, port))
-                except _socket.timeout:
-                    pass
-                except OSError:
-                    continue
-                # One that is too busy to answer yet is still the one that was meant.
-                return self.add(socket, number)
-        self.tell_host(wire.frame(wire.CLOSE, number))
+        self.advance(self.by_fd[fd], may_read=True)
 
     def add(self, socket: _socket.socket, number: int) -> None:
         connection = self.by_fd[socket.fileno()] = self.by_number[number] = Connection(socket, number)
-        self.tell_host(wire.frame(wire.OPEN, number))
         self.advance(connection, may_read=True)
 
     def read_past_data(self, host: int, scratch: memoryview) -> bytes:
@@ -128,8 +95,6 @@ class Relay:
         return moved > 0
 
     def from_host(self, kind: int, number: int, payload: bytes | memoryview) -> None:
-        if kind == wire.OPEN:
-            return self.dial(number, int.from_bytes(payload, "big"))
         connection = self.by_number.get(number)
         if not connection:
             return

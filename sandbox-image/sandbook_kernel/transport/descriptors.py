@@ -12,15 +12,19 @@ INT_SIZE = 4
 CLOCK_REALTIME_COARSE = 5
 
 
-def send(carrier: _socket.socket, fd: int) -> None:
-    carrier.sendmsg([b"\0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, fd.to_bytes(INT_SIZE, sys.byteorder))])
+def send(carrier: _socket.socket, fd: int, data: bytes = b"\0") -> None:
+    carrier.sendmsg([data], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, fd.to_bytes(INT_SIZE, sys.byteorder))])
 
 
 def receive(carrier: _socket.socket) -> int:
-    controls = carrier.recvmsg(1, _socket.CMSG_LEN(INT_SIZE), _socket.MSG_CMSG_CLOEXEC)[1]
+    return receive_with_data(carrier, 1)[1]
+
+
+def receive_with_data(carrier: _socket.socket, size: int) -> tuple[bytes, int]:
+    data, controls, _, _ = carrier.recvmsg(size, _socket.CMSG_LEN(INT_SIZE), _socket.MSG_CMSG_CLOEXEC)
     if not controls:
         raise OSError("no descriptor came")
-    return int.from_bytes(controls[0][2], sys.byteorder)
+    return data, int.from_bytes(controls[0][2], sys.byteorder)
 
 
 def close_all_but(*kept: int) -> None:

@@ -28,10 +28,12 @@ ERROR_OUTPUT, INPUT_WANTED, EXITED = 92, 93, 94
 CHECKPOINT, REHEARSE, NUMBERED = 40, 41, 42
 # Both ways, on the shortcut: the answer goes through the supervisor.
 DETOUR = 50
-# From the host: the authorities that HTTPS is to trust.
-CERTIFICATES = 59
-# Both ways, about one connection to the proxy. `src/kernel/tunnel.rs` says what each means.
-OPEN, DATA, ACKNOWLEDGE, END, CLOSE = 60, 61, 62, 63, 64
+# From the host: the variables that are granted, and the authorities that HTTPS is to trust.
+VARIABLES, CERTIFICATES = 58, 59
+# Both ways, about one connection. `src/kernel/tunnel.rs` says what each means.
+OPEN, DATA, ACKNOWLEDGE, END, CLOSE, CONNECT, CONNECTED, HANDED = 60, 61, 62, 63, 64, 65, 66, 67
+# What else a descriptor can be that comes through the supervisor's door, besides a process's connection.
+DOOR_LISTENER, DOOR_BROKER = b"L", b"B"
 
 
 def frame(kind: int, number: int = 0, payload: bytes = b"") -> bytes:

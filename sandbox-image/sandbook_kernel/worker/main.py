@@ -17,7 +17,7 @@ from ..compiler import cells
 from ..packages import package_path
 from ..recovery import checkpoint, recorded_modules, recording
 from ..transport import codec, link, shortcut, wire
-from . import workspace
+from . import environment, filters, workspace
 from .interpreter import Interpreter, Outcome
 from .reserve import Reserve
 from .streams import Streams
@@ -73,6 +73,8 @@ class Worker:
         cell_globals.install()
         recorded_modules.install()
         self.connect({})
+        # While the host sends the first cell.
+        filters.connect_through_supervisor()
 
     def connect(self, rollback: dict[str, Any]) -> None:
         self.pid = os.getpid()
@@ -89,6 +91,8 @@ class Worker:
         """Runs on the link's reader thread."""
         if kind == wire.WORKSPACE:
             return workspace.follow(payload)
+        if kind == wire.VARIABLES:
+            return environment.follow(payload)
         self.inbox.put((kind, number, payload))
         if self.silence.locked():
             self.silence.release()

@@ -9,7 +9,7 @@ import sys
 
 from ..project import edited_modules
 from ..transport import codec, descriptors
-from . import hooks
+from . import filters, hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_PATHS = MAX_CAUSES = 20
-SET_FILTER, FOR_ALL_THREADS, NEW_LISTENER, UNINTERRUPTED = 1, 0x1 | 0x10, 0x8, 0x20
 TROUBLES = {errno.EROFS: "read_only", errno.EACCES: "closed", errno.EBUSY: "closed"}
 
 _message = b""
@@ -50,7 +49,7 @@ def follow(message: bytes) -> None:
     _follow_project(view)
     if view["access"] == "write" and not _has_broker:
         try:
-            _write_through_broker(view["broker"])
+            filters.write_through_broker(view["broker"])
             _has_broker = True
         except (OSError, ImportError) as error:
             _news.append(f"The workspace stays read-only, because the sandbox refused a seccomp filter: {error}")
@@ -157,28 +156,3 @@ def _cut_off_writers() -> None:
         from ..recovery.takeover import close_for_good
 
         close_for_good(writers)
-
-
-def _write_through_broker(address: str) -> None:
-    """The workspace is mounted read-only. This filter has the host's broker make the changes of this process, and of
-    all that it starts from now on."""
-    import _socket
-    import ctypes
-
-    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-    try:
-        connection.connect("\0" + address)
-        message = connection.recv(1 << 16)
-        seccomp = int.from_bytes(message[:8], sys.byteorder)
-        steps = ctypes.create_string_buffer(message[8:])
-        program = (ctypes.c_ulong * 2)(len(message[8:]) // 8, ctypes.addressof(steps))
-        syscall = ctypes.CDLL(None, use_errno=True).syscall
-        listener = syscall(seccomp, SET_FILTER, FOR_ALL_THREADS | NEW_LISTENER | UNINTERRUPTED, program)
-        if listener < 0:
-            listener = syscall(seccomp, SET_FILTER, FOR_ALL_THREADS | NEW_LISTENER, program)  # Before Linux 5.19.
-        if listener < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        descriptors.send(connection, listener)
-        os.close(listener)
-    finally:
-        connection.close()

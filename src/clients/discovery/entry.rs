@@ -12,8 +12,8 @@ use serde_json::{Map, Value};
 use super::accounts::Account;
 use super::api_entry::ApiEntry;
 use super::auth::{Auth, HeadersHelper};
-use super::env_file;
 use super::expand::Expander;
+use crate::util::env_file;
 use crate::util::secrets;
 
 /// Programs whose arguments are about another machine, where `~` is another folder.

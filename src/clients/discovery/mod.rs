@@ -11,7 +11,6 @@ pub(super) mod client_rules;
 pub(super) mod denied_paths;
 pub mod document;
 pub mod entry;
-mod env_file;
 mod expand;
 pub(super) mod hooks;
 pub(super) mod listing;

@@ -35,6 +35,7 @@ use tokio_util::task::AbortOnDropHandle;
 use watch::Watch;
 
 use super::store::check_possible;
+use super::variables::Variables;
 use crate::config::Settings;
 use crate::kernel::{FileError, MountedWorkspace};
 use crate::protocol::{FileAccess, Grant};
@@ -54,6 +55,7 @@ pub struct Files {
     sandbox: Arc<dyn Sandbox>,
     /// The session's id, under which its cells' changes are recorded.
     session: String,
+    variables: Arc<Variables>,
     state: Mutex<State>,
 }
 
@@ -71,8 +73,9 @@ impl Files {
         backend: Arc<dyn Backend>,
         sandbox: Arc<dyn Sandbox>,
         session: String,
+        variables: Arc<Variables>,
     ) -> Arc<Self> {
-        Arc::new(Self { settings, backend, sandbox, session, state: Mutex::default() })
+        Arc::new(Self { settings, backend, sandbox, session, variables, state: Mutex::default() })
     }
 
     /// Before a cell, and again if it gains a grant. After an error the sandbox has no more access than it had.
@@ -90,6 +93,9 @@ impl Files {
             }
             if outcome.is_ok() {
                 outcome = mount.follow_project(has_git_grant).await;
+            }
+            if outcome.is_ok() {
+                outcome = mount.set_variables(self.variables.environment()).await;
             }
             let view =
                 mount.begin_cell(Store::of(&self.settings), CellName { session: self.session.clone(), number }).await;

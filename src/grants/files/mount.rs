@@ -9,10 +9,11 @@ use tokio::task::spawn_blocking;
 use super::file_index::FileIndex;
 use super::project::Project;
 use super::recording::{CellChanges, Recording};
+use crate::grants::variables::{ENV_FILE, Values};
 use crate::kernel::MountedWorkspace;
-use crate::sandbox::{Access, GitRules, Mounter, Sandbox, WriteRules};
+use crate::sandbox::{Access, GitRules, Mask, Masks, Mounter, Sandbox, WriteRules};
 use crate::undo::{self, CellName, Store};
-use crate::util::locked;
+use crate::util::{env_file, locked};
 
 pub struct Mount {
     mounter: Mounter,
@@ -28,6 +29,8 @@ pub struct Mount {
     write_rules: Option<WriteRules>,
     /// From the first cell that may write.
     recording: Option<Recording>,
+    /// The granted ones, with which `.env` reads.
+    variables: Arc<Values>,
 }
 
 impl Mount {
@@ -50,6 +53,7 @@ impl Mount {
             mounts: 0,
             write_rules: None,
             recording: None,
+            variables: Arc::default(),
         };
         mount.mount_as(access).await?;
         Ok(mount)
@@ -69,7 +73,7 @@ impl Mount {
             self.send_write_rules().await?;
         }
         let masks = self.file_index().masks().all();
-        self.mounter.mount(access, &masks).await?;
+        self.mounter.mount(access, &self.with_variables(masks)).await?;
         self.access = access;
         self.mounts += 1;
         Ok(())
@@ -83,7 +87,7 @@ impl Mount {
         }
         let masks = self.with_file_index(|file_index| file_index.update(events)).await??;
         if !masks.is_empty() {
-            self.mounter.mask(&masks).await?;
+            self.mounter.mask(&self.with_variables(masks)).await?;
         }
         if self.write_rules.is_some() {
             self.send_write_rules().await?;
@@ -119,6 +123,22 @@ impl Mount {
             self.git_rules = git_rules;
         }
         Ok(())
+    }
+
+    pub async fn set_variables(&mut self, variables: Arc<Values>) -> Result<()> {
+        if variables == self.variables {
+            return Ok(());
+        }
+        self.variables = variables;
+        let Some(mask) = self.file_index().masks().over(ENV_FILE.as_ref()).cloned() else { return Ok(()) };
+        self.mounter.mask(&self.with_variables([(ENV_FILE.into(), mask)].into())).await
+    }
+
+    fn with_variables(&self, mut masks: Masks) -> Masks {
+        if let Some(Mask::Substitute { content, .. }) = masks.get_mut(Path::new(ENV_FILE)) {
+            *content = env_file::with_values(&String::from_utf8_lossy(content), &self.variables).into();
+        }
+        masks
     }
 
     async fn send_write_rules(&mut self) -> Result<()> {

@@ -7,24 +7,42 @@ use anyhow::Result;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Incoming};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
 use tokio_util::io::{InspectReader, InspectWriter};
 
+use super::route::Target;
 use crate::grants::client::{GrantClient, GrantMessage, RequiredGrants};
 use crate::grants::connection_log::ConnectionLog;
+use crate::grants::variables::Secret;
 use crate::protocol::Grant;
 
 /// Dropping it tells the session that the connection has ended.
 pub struct Connection {
     log: Arc<ConnectionLog>,
     grant_client: GrantClient,
+    target: Target,
     was_refused: AtomicBool,
 }
 
 impl Connection {
-    pub fn begin(method: &str, target: String, grant_client: &GrantClient) -> Self {
-        let log = Arc::new(ConnectionLog::new(method, target));
+    pub fn begin(method: &str, target: Target, grant_client: &GrantClient) -> Self {
+        let log = Arc::new(ConnectionLog::new(method, target.to_string()));
         grant_client.tell(GrantMessage::Began(log.clone()));
-        Self { log, grant_client: grant_client.clone(), was_refused: false.into() }
+        Self { log, grant_client: grant_client.clone(), target, was_refused: false.into() }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The session's, for any host.
+    pub fn all_secrets(&self) -> watch::Receiver<Vec<Arc<Secret>>> {
+        self.grant_client.variables().secrets()
+    }
+
+    /// For the cell's reply.
+    pub fn warn(&self, warning: String) {
+        self.grant_client.tell(GrantMessage::Warning(warning));
     }
 
     pub fn log(&self) -> &ConnectionLog {

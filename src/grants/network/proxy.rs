@@ -1,4 +1,5 @@
-//! An HTTP proxy on one of the sandbox's connections. Each plain request, and each `CONNECT`, is judged by itself.
+//! Serves one of the sandbox's connections: a socket on its way to a host, or a request to the HTTP proxy. Each is
+//! judged by itself.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -7,45 +8,59 @@ use anyhow::{Context, Result, ensure};
 use axum::body::Body;
 use hyper::body::Incoming;
 use hyper::client::conn::http1 as client;
-use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::server::conn::http1 as server;
 use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 
 use super::connection::Connection;
+use super::exchange::{exchange, failure, lenient_client, lenient_server, with_first_line_escaped};
 use super::route::{Route, Target, host_and_port};
+use super::transfer;
 use crate::grants::client::GrantClient;
-use crate::kernel::{Connector, Tunnel};
+use crate::kernel::{Connector, Stream, Tunnel};
 
-const MAX_REQUEST_LINE: u64 = 64 << 10;
-const COPY_SIZE: usize = 256 << 10;
 /// These are about one hop, and are not passed on.
-const HOP_HEADERS: [&str; 6] = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "upgrade"];
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+const HOP_HEADERS: [&str; 5] = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te"];
 
 /// The far end of one request.
 struct Peer {
     stream: Box<dyn Stream>,
-    /// The user's own proxy, if plain requests go through it.
+    /// The user's own proxy, if the stream goes through it.
     proxy: Option<Intercept>,
     /// `None` for a server inside the sandbox.
     connection: Option<Arc<Connection>>,
 }
 
 pub async fn serve(tunnel: Tunnel, grant_client: GrantClient) {
+    match tunnel.destination().map(Target::of_socket) {
+        None => serve_requests(tunnel, grant_client).await,
+        Some(Ok(target)) => serve_socket(tunnel, Connection::begin("TCP", target, &grant_client).into()).await,
+        Some(Err(error)) => tracing::debug!("a connection from the sandbox was refused: {error}"),
+    }
+}
+
+async fn serve_socket(tunnel: Tunnel, connection: Arc<Connection>) {
+    let reached = tokio::select! {
+        reached = connection.log().run_unless_stopped(reach(&connection, true)) => reached,
+        _ = tunnel.opens() => return,
+    };
+    let Ok(Peer { stream, proxy, .. }) = reached else { return };
+    spawn_transfer(Some(connection.clone()), async move {
+        transfer::carry(tunnel.accept().await?, stream, &connection, proxy.is_some()).await
+    });
+}
+
+async fn serve_requests(tunnel: Tunnel, grant_client: GrantClient) {
     let connector = tunnel.connector();
     let Ok(tunnel) = with_first_line_escaped(tunnel).await else { return };
     let service = service_fn(|request: Request<Incoming>| async {
         let is_tunnel = request.method() == Method::CONNECT;
         let answered = answer(request, &connector, &grant_client).await;
-        let is_upgraded = is_tunnel && answered.is_ok();
+        let is_upgraded =
+            answered.as_ref().is_ok_and(|response| is_tunnel || response.status() == StatusCode::SWITCHING_PROTOCOLS);
         let mut response = answered.unwrap_or_else(|(status, error)| failure(status, &error));
         // Only a connection's first line can be escaped, so each request gets a connection of its own.
         if !is_upgraded {
@@ -53,28 +68,9 @@ pub async fn serve(tunnel: Tunnel, grant_client: GrantClient) {
         }
         Ok::<_, Infallible>(response)
     });
-    let mut builder = server::Builder::new();
-    // Without `writev`, hyper would copy each body into a buffer of its own first.
-    builder.preserve_header_case(true).auto_date_header(false).writev(true);
-    if let Err(error) = builder.serve_connection(TokioIo::new(tunnel), service).with_upgrades().await {
+    if let Err(error) = lenient_server().serve_connection(TokioIo::new(tunnel), service).with_upgrades().await {
         tracing::debug!("a connection from the sandbox broke: {error}");
     }
-}
-
-/// urllib and curl send a URL as it was written, with quotes and all, which servers accept and hyper does not.
-async fn with_first_line_escaped(tunnel: impl Stream) -> std::io::Result<impl Stream> {
-    let (reader, writer) = tokio::io::split(tunnel);
-    let mut reader = BufReader::new(reader);
-    let mut line = Vec::new();
-    let mut escaped = Vec::new();
-    (&mut reader).take(MAX_REQUEST_LINE).read_until(b'\n', &mut line).await?;
-    for byte in line {
-        match byte {
-            b'"' | b'<' | b'>' | b'`' => escaped.extend(format!("%{byte:02X}").bytes()),
-            _ => escaped.push(byte),
-        }
-    }
-    Ok(tokio::io::join(std::io::Cursor::new(escaped).chain(reader), writer))
 }
 
 async fn answer(
@@ -90,56 +86,47 @@ async fn answer(
         let peer = Peer { stream: Box::new(inside), proxy: None, connection: None };
         return forward(request, peer).await.map_err(|error| (StatusCode::BAD_GATEWAY, error));
     }
-    let connection = Arc::new(Connection::begin(request.method().as_str(), target.to_string(), grant_client));
+    let connection = Arc::new(Connection::begin(request.method().as_str(), target, grant_client));
     let outcome = connection.log().run_unless_stopped(async {
-        let Route { socket, proxy } = target.reach(&connection).await?;
-        let stream: Box<dyn Stream> = match &proxy {
-            Some(proxy) if is_tunnel => Box::new(connection.counting(tunnel_through(proxy, socket, &target).await?)),
-            _ => Box::new(connection.counting(socket)),
-        };
-        let passed = forward(request, Peer { stream, proxy, connection: Some(connection.clone()) }).await;
-        passed.with_context(|| format!("{target} gave no answer that can be read"))
+        let passed = forward(request, reach(&connection, is_tunnel).await?).await;
+        passed.with_context(|| format!("{} gave no answer that can be read", connection.target()))
     });
     outcome.await.map_err(|error| {
         (if connection.was_refused() { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY }, error)
     })
 }
 
-async fn forward(
-    mut request: Request<Incoming>,
-    Peer { mut stream, proxy, connection }: Peer,
-) -> Result<Response<Body>> {
+async fn reach(connection: &Arc<Connection>, is_tunnel: bool) -> Result<Peer> {
+    let target = connection.target();
+    let Route { socket, proxy } = target.reach(connection).await?;
+    let stream: Box<dyn Stream> = match &proxy {
+        Some(proxy) if is_tunnel => Box::new(connection.counting(tunnel_through(proxy, socket, target).await?)),
+        _ => Box::new(connection.counting(socket)),
+    };
+    Ok(Peer { stream, proxy, connection: Some(connection.clone()) })
+}
+
+async fn forward(mut request: Request<Incoming>, Peer { stream, proxy, connection }: Peer) -> Result<Response<Body>> {
     if request.method() == Method::CONNECT {
-        spawn_transfer(connection, async move {
-            let mut inside = TokioIo::new(hyper::upgrade::on(request).await?);
-            tokio::io::copy_bidirectional_with_sizes(&mut inside, &mut stream, COPY_SIZE / 4, COPY_SIZE).await?;
-            Ok(())
+        spawn_transfer(connection.clone(), async move {
+            let inside = TokioIo::new(hyper::upgrade::on(request).await?);
+            match connection {
+                Some(connection) => transfer::carry(inside, stream, &connection, proxy.is_some()).await,
+                None => transfer::copy(inside, stream).await,
+            }
         });
         return Ok(Response::new(Body::empty()));
     }
     rewrite_for_next_hop(&mut request, proxy.as_ref())?;
     let (mut sender, driver) = lenient_client().handshake(TokioIo::new(stream)).await?;
-    spawn_transfer(connection.clone(), async { Ok(driver.await?) });
-    let mut response = sender.send_request(request).await?;
-    if let Some(connection) = &connection {
-        connection.log().note(|stats| stats.status = Some(response.status().as_u16()));
+    spawn_transfer(connection.clone(), async { Ok(driver.with_upgrades().await?) });
+    let is_private = proxy.is_none() && connection.as_ref().is_some_and(|connection| connection.target().is_loopback());
+    let (mut response, upgrade) = exchange(request, &mut sender, connection.as_ref(), is_private).await?;
+    match upgrade {
+        Some(upgrade) => spawn_transfer(connection, upgrade.carry()),
+        None => remove_hop_headers(response.headers_mut()),
     }
-    // In chunks, a body that is broken off cannot pass for a whole one.
-    *response.version_mut() = Version::HTTP_11;
-    remove_hop_headers(response.headers_mut());
-    response.headers_mut().remove(header::TRANSFER_ENCODING);
-    Ok(response.map(|body| match connection {
-        Some(connection) => Body::new(connection.watching(body)),
-        None => Body::new(body),
-    }))
-}
-
-/// As lenient as the libraries that would otherwise read the answer themselves.
-fn lenient_client() -> client::Builder {
-    let mut builder = client::Builder::new();
-    builder.preserve_header_case(true).ignore_invalid_headers_in_responses(true);
-    builder.allow_spaces_after_header_name_in_responses(true).allow_obsolete_multiline_headers_in_responses(true);
-    builder
+    Ok(response)
 }
 
 /// Moves the bytes until either side ends, or the connection is broken off.
@@ -169,7 +156,8 @@ fn rewrite_for_next_hop<B>(request: &mut Request<B>, proxy: Option<&Intercept>) 
     let headers = request.headers_mut();
     remove_hop_headers(headers);
     headers.insert(header::HOST, host);
-    headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    let purpose = if headers.contains_key(header::UPGRADE) { "upgrade" } else { "close" };
+    headers.insert(header::CONNECTION, HeaderValue::from_static(purpose));
     headers.extend(proxy.and_then(Intercept::basic_auth).map(|login| (header::PROXY_AUTHORIZATION, login.clone())));
     Ok(())
 }
@@ -193,26 +181,12 @@ async fn tunnel_through(proxy: &Intercept, socket: TcpStream, target: &Target) -
     Ok(TokioIo::new(hyper::upgrade::on(response).await?))
 }
 
-/// Most libraries put the status line in their error, so the whole reason goes there too.
-fn failure(status: StatusCode, error: &anyhow::Error) -> Response<Body> {
-    let reason = crate::util::text::one_line(&format!("{error:#}"));
-    let mut response = Response::new(Body::from(format!("{reason}\n")));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    // They read it as Latin-1, which would spoil the command in it.
-    if reason.is_ascii()
-        && let Ok(phrase) = ReasonPhrase::try_from(reason)
-    {
-        response.extensions_mut().insert(phrase);
-    }
-    response
-}
-
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
     use hyper::Uri;
     use proptest::prelude::*;
+    use tokio::io::AsyncReadExt;
 
     use super::*;
 

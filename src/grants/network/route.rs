@@ -12,17 +12,28 @@ use tokio::net::TcpStream;
 
 use super::connection::Connection;
 use crate::config::{HostName, HostPattern, Ports, proxy_for};
-use crate::grants::coverage::{LOCALHOST, is_public};
+use crate::grants::coverage::{LOCALHOST, host_covers, is_public};
 use crate::protocol::Grant;
 
+const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Before the next address is tried beside one that does not answer.
 const HEAD_START: Duration = Duration::from_millis(250);
 
+#[derive(Clone)]
 pub struct Target {
     name: HostName,
     pub port: u16,
-    is_tunnel: bool,
+    way: Way,
+}
+
+/// How the cell asked for it.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    PlainRequest,
+    Tunnel,
+    /// A `connect` that knew nothing of the proxy.
+    Socket,
 }
 
 pub struct Route {
@@ -33,14 +44,46 @@ pub struct Route {
 
 impl Target {
     pub fn of(uri: &Uri, is_tunnel: bool) -> Result<Self> {
-        ensure!(is_tunnel || uri.scheme_str() == Some("http"), "The proxy takes http:// URLs, and CONNECT for HTTPS.");
+        let is_plain = matches!(uri.scheme_str(), Some("http" | "ws"));
+        ensure!(is_tunnel || is_plain, "The proxy takes http:// URLs, and CONNECT for HTTPS.");
         let name = uri.host().filter(|host| !host.contains('*')).and_then(HostName::parse);
         let port = match uri.host().and_then(|host| host_and_port(uri).strip_prefix(host)) {
             Some("" | ":") => Some(if is_tunnel { 443 } else { 80 }),
             _ => uri.port_u16().filter(|&port| port > 0),
         };
         let (name, port) = name.zip(port).context("The request has no valid host and port.")?;
-        Ok(Self { name, port, is_tunnel })
+        Ok(Self { name, port, way: if is_tunnel { Way::Tunnel } else { Way::PlainRequest } })
+    }
+
+    pub fn of_socket(destination: &str) -> Result<Self> {
+        Ok(Self { way: Way::Socket, ..Self::of(&destination.parse()?, true)? })
+    }
+
+    /// What the cell may have called it. A socket does not tell `localhost` from its addresses.
+    pub fn names(&self) -> Vec<HostName> {
+        let mut names = vec![self.name.clone()];
+        if self.way == Way::Socket && self.name == HostName::Domain(LOCALHOST.into()) {
+            names.extend(LOOPBACK.map(HostName::Address));
+        }
+        names
+    }
+
+    /// The first of its names that the pattern covers, at its port.
+    pub fn name_within(&self, pattern: &HostPattern) -> Option<HostName> {
+        let is_covered =
+            |name: &HostName| host_covers(pattern, &HostPattern { name: name.clone(), ports: Ports::One(self.port) });
+        self.names().into_iter().find(is_covered)
+    }
+
+    pub fn is_within(&self, pattern: &HostPattern) -> bool {
+        self.name_within(pattern).is_some()
+    }
+
+    /// Whether a `Host` header means this target, and nothing else.
+    pub fn is_called(&self, host: &str) -> bool {
+        HostPattern::parse(host).is_ok_and(|named| {
+            self.names().contains(&named.name) && [Ports::Web, Ports::One(self.port)].contains(&named.ports)
+        })
     }
 
     /// Whether, said inside the sandbox, it could mean the sandbox itself.
@@ -62,12 +105,20 @@ impl Target {
 
     pub async fn reach(&self, connection: &Connection) -> Result<Route> {
         // A look-up is itself a message to the outside, so it too waits for the grant.
-        connection.need(self.grants_for(&self.name)).await?;
-        let scheme = if self.is_tunnel { "https" } else { "http" };
-        let proxy = proxy_for(&format!("{scheme}://{self}").parse()?)?;
+        let held = connection.need(self.names().iter().flat_map(|name| self.grants_for(name)).collect()).await?;
+        let is_held = |name: &HostName| self.grants_for(name).iter().any(|grant| held.contains(grant));
+        let proxy = match self.way {
+            Way::PlainRequest => proxy_for(&format!("http://{self}").parse()?)?,
+            // A database's client would not use a web proxy on the host either.
+            Way::Socket if self.port != 443 => None,
+            Way::Tunnel | Way::Socket => proxy_for(&format!("https://{self}").parse()?)?,
+        };
         let addresses = match &self.name {
             HostName::Address(address) => vec![*address],
-            HostName::Domain(name) if name == LOCALHOST => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            HostName::Domain(name) if name == LOCALHOST => LOOPBACK
+                .into_iter()
+                .filter(|&address| is_held(&self.name) || is_held(&HostName::Address(address)))
+                .collect(),
             HostName::Domain(name) => match resolve(name).await {
                 // Behind a proxy, outside names often resolve only there.
                 Err(_) if proxy.is_some() => Vec::new(),
@@ -166,7 +217,7 @@ mod tests {
         let target = Target::of(&"a.example:443".parse()?, true)?;
         let addresses = addresses.iter().map(|address| address.parse().unwrap()).collect();
         let permitted =
-            target.permitted(addresses, &Connection::begin("CONNECT", target.to_string(), &grant_client)).await?;
+            target.permitted(addresses, &Connection::begin("CONNECT", target.clone(), &grant_client)).await?;
         Ok(permitted.iter().map(IpAddr::to_string).collect())
     }
 

@@ -58,6 +58,8 @@ impl Containers {
         let keeps_id = uid != NOBODY && self.can_keep_id();
         let host_config = HostConfig {
             network_mode: (!layout.network).then(|| "none".into()),
+            // The kernel's own name server. Podman refuses this setting without a network.
+            dns: (!layout.network && self.engine.name == "docker").then(|| vec!["127.0.0.1".into()]),
             tmpfs: Some(tmpfs.collect()),
             mounts: Some(mounts.collect()),
             cap_drop: Some(vec!["ALL".into()]),

@@ -1,9 +1,7 @@
 //! Judges the calls that are harmless inside the sandbox and harmful outside, which a filter cannot tell apart.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
 use libc::pid_t;
@@ -12,10 +10,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{Pid, getpgid};
 
 use super::caller::{Answer, Caller};
-use super::fd_passing;
 use super::files::Files;
+use super::network::Network;
 use super::process_tree::ProcessTree;
-use super::request::PROXY;
 use crate::util::locked;
 
 const DONE: io::Result<Answer> = Ok(Answer::Done(0));
@@ -26,8 +23,7 @@ const WAKE_ON_SAME_PROCESSOR: u64 = 1;
 pub struct Broker<'a> {
     pub tree: &'a Mutex<ProcessTree>,
     pub files: &'a Mutex<Files>,
-    /// To the command, which relays the proxy's connections.
-    pub proxy: UnixStream,
+    pub network: &'static Network,
 }
 
 impl Broker<'_> {
@@ -57,7 +53,12 @@ impl Broker<'_> {
             libc::SYS_setpriority if number(0) != libc::PRIO_PROCESS as i32 => Err(Errno::EPERM.into()),
             libc::SYS_setpriority => self.reach(caller, number(1)),
             libc::SYS_sched_setparam | libc::SYS_sched_setscheduler => self.reach(caller, number(0)),
-            libc::SYS_connect => self.connect(caller),
+            libc::SYS_bind => self.network.bind(caller),
+            libc::SYS_listen => self.network.listen(caller),
+            libc::SYS_connect => {
+                let is_supervisor = caller.thread().0 == locked(self.tree).first();
+                self.network.connect(caller, is_supervisor)
+            }
             _ => locked(self.files).answer(caller),
         }
     }
@@ -86,36 +87,5 @@ impl Broker<'_> {
         // The sandbox has sessions of its own, so a group is wholly inside or wholly outside.
         let is_inside = tree.processes().into_iter().any(|process| group_of(process) == Ok(group));
         if is_inside { Ok(Answer::Proceed) } else { Err(Errno::ESRCH.into()) }
-    }
-
-    /// Landlock could open the proxy's port only on every address, so the sandbox never connects by itself.
-    fn connect(&self, caller: &Caller) -> io::Result<Answer> {
-        let [family @ .., high, low, a, b, c, d] = caller.read::<8>(1)?;
-        let address = SocketAddrV4::new([a, b, c, d].into(), u16::from_be_bytes([high, low]));
-        if i32::from(u16::from_ne_bytes(family)) != libc::AF_INET {
-            return Err(Errno::EAFNOSUPPORT.into());
-        } else if address != PROXY {
-            return Err(if address.ip().is_loopback() { Errno::ECONNREFUSED } else { Errno::ENETUNREACH }.into());
-        }
-        let socket = caller.number(0);
-        let (near, far) = tcp_pair()?;
-        let flags = caller.flags_of(socket)?;
-        near.set_nonblocking(flags & libc::O_NONBLOCK != 0)?;
-        near.set_nodelay(true)?;
-        fd_passing::send(&self.proxy, far.as_fd()).or(Err(Errno::ECONNREFUSED))?;
-        caller.give(near.as_fd(), Some(socket), flags).and(DONE)
-    }
-}
-
-/// Both ends of a connection. A pair of Unix sockets would refuse the TCP options that clients set.
-fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let near = TcpStream::connect(listener.local_addr()?)?;
-    loop {
-        // Another program may have got in first.
-        let (far, from) = listener.accept()?;
-        if from == near.local_addr()? {
-            return Ok((near, far));
-        }
     }
 }

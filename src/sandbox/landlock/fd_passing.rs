@@ -48,7 +48,8 @@ fn exchange(fd: RawFd, bytes: &mut [u8], call: impl FnOnce(&mut libc::msghdr) ->
     message.msg_iov = &raw mut data;
     message.msg_iovlen = 1;
     message.msg_control = (&raw mut control).cast();
-    message.msg_controllen = size_of::<Control>() as _;
+    // With the padding there would be room for a second descriptor, which nobody would close.
+    message.msg_controllen = length as _;
     Errno::result(call(&mut message))?;
     Ok(control.fd)
 }

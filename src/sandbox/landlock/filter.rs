@@ -38,11 +38,10 @@ const MISSING: &[c_long] = &[
     SYS_inotify_add_watch, SYS_openat2, SYS_pidfd_open, SYS_pidfd_send_signal, SYS_semctl, SYS_semop, SYS_semtimedop,
     SYS_shmat, SYS_shmctl,
 ];
-const FORBIDDEN: &[c_long] = &[SYS_bind, SYS_listen];
 #[rustfmt::skip]
 const JUDGED: &[c_long] = &[
-    SYS_connect, SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_setpriority,
-    SYS_sched_setparam, SYS_sched_setscheduler,
+    SYS_bind, SYS_listen, SYS_connect, SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo,
+    SYS_setpriority, SYS_sched_setparam, SYS_sched_setscheduler,
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -78,7 +77,7 @@ pub fn apply() -> Result<OwnedFd> {
     refuse(always(&[MISSING]), ENOSYS)?;
     let others = HARMLESS_IOCTLS.map(|request| (1, SeccompCmpOp::Ne, u64::from(request as u32)));
     refuse(vec![(SYS_ioctl, vec![others.into()])], ENOTTY)?;
-    refuse([always(&[FORBIDDEN, processor::FORBIDDEN]), forbidden_uses()].concat(), EPERM)?;
+    refuse([always(&[processor::FORBIDDEN]), forbidden_uses()].concat(), EPERM)?;
     // Not for the broker, since a signal would make a fork that waits for it fail.
     let traced = always(&[processor::FORKS, CALLS_TO_REWRITE]);
     install(rules(traced)?, SeccompAction::Trace(0), SeccompAction::Allow)?;
@@ -128,6 +127,8 @@ fn forbidden_uses() -> Vec<(c_long, Cases)> {
         (SYS_socket, [not_tcp, other_kinds(&[SOCK_STREAM])].concat()),
         // One of a pair of datagram sockets can still send to any address.
         (SYS_socketpair, [vec![vec![is_not(0, AF_UNIX)]], other_kinds(&[SOCK_STREAM, SOCK_SEQPACKET])].concat()),
+        // Without its key, a server would hear the host's programs.
+        (SYS_setsockopt, [TCP_MD5SIG, TCP_MD5SIG_EXT].map(|name| vec![is(1, IPPROTO_TCP), is(2, name)]).into()),
         // This flag connects without `connect`.
         (SYS_sendto, vec![vec![has(3, MSG_FASTOPEN)]]),
         (SYS_sendmsg, vec![vec![has(2, MSG_FASTOPEN)]]),

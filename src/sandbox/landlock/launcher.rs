@@ -18,6 +18,7 @@ use nix::unistd::{self, ForkResult};
 
 use super::broker::Broker;
 use super::files::{self, Files, Rewriter};
+use super::network::Network;
 use super::process_tree::{self, ProcessTree};
 use super::request::{LaunchRequest, PROXY_FD};
 use super::ruleset::Ruleset;
@@ -73,11 +74,12 @@ fn run(request: &'static LaunchRequest) -> Result<i32> {
     release_streams(&[1])?;
     // SAFETY: sandbook has handed this descriptor on, and nothing else here owns it.
     let mounter = unsafe { UnixStream::from_raw_fd(request.mounter) };
+    let network = &*Box::leak(Box::new(Network::new(socket.try_clone()?)?));
     thread::Builder::new().spawn(move || {
         if let Some(listener) = fd_passing::receive(&socket) {
             let listener = &*Box::leak(Box::new(listener));
             let _ = thread::Builder::new().spawn(move || files::serve_mounter(&mounter, files, tree, listener));
-            Broker { tree, files, proxy: socket }.serve(listener);
+            Broker { tree, files, network }.serve(listener);
         }
     })?;
     thread::Builder::new().spawn(|| watch::memory_until_hangup(tree, request))?;

@@ -4,11 +4,12 @@
 
 mod broker;
 mod caller;
-mod fd_passing;
+pub(super) mod fd_passing;
 mod files;
 mod filter;
 mod folders;
 pub mod launcher;
+mod network;
 mod process_tree;
 mod registers;
 mod request;
@@ -39,7 +40,7 @@ const OLDEST_ABI: u32 = 4;
 /// For tests: the newest version of Landlock to use.
 const ABI_CAP: &str = "SANDBOOK_LANDLOCK_ABI";
 const CAVEAT: &str = "Cells can tell whether a path exists, with its size, owner and times, and which process ids \
-    are in use. They cannot use /proc, or listen on a socket";
+    are in use. They cannot use /proc, UDP or IPv6";
 
 pub struct Landlock {
     settings: SandboxSettings,
@@ -113,7 +114,7 @@ impl Backend for Landlock {
             ("SANDBOOK_SANDBOX", self.label()),
             ("SANDBOOK_TEMPORARY", text(folders.temporary())?),
             ("SANDBOOK_SHARED_MEMORY", text(folders.shared_memory())?),
-            ("SANDBOOK_PROXY", format!("{} {}", request::PROXY_FD, request::PROXY.port())),
+            ("SANDBOOK_PROXY", format!("{} {}", request::PROXY_FD, request::PROXY_PORT)),
             // Git gives up on a config that exists and cannot be read.
             ("GIT_CONFIG_SYSTEM", text(folders.git_config())?),
         ];

@@ -1,6 +1,5 @@
 //! What sandbook tells the launcher.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 
@@ -9,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::folders::Folders;
 use crate::sandbox::linux::plan::Plan;
 
-/// Nothing listens there. The launcher answers a `connect` to it with a connection of its own making.
-pub const PROXY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 3128);
-/// The socket on which the command is handed the other end of each such connection.
+/// Nothing listens there. The command answers a `connect` to it.
+pub const PROXY_PORT: u16 = 3128;
+/// The socket on which the command hears of each `connect`.
 pub const PROXY_FD: RawFd = 3;
 
 #[derive(Serialize, Deserialize)]

@@ -21,7 +21,8 @@ use super::linux::plan::Plan;
 use super::linux::process::{self, FirstProcess};
 use super::linux::python::Python;
 use super::{
-    Backend, Capabilities, HostPython, Mounter, Process, Sandbox, SandboxOptions, SidePipes, WORKING_DIRECTORY,
+    Backend, Capabilities, HostPython, Mounter, Process, Sandbox, SandboxOptions, SidePipes, SideSocket,
+    WORKING_DIRECTORY,
 };
 use crate::config::SandboxSettings;
 
@@ -83,14 +84,19 @@ impl Backend for Native {
 
     async fn start(&self, command: Vec<String>, options: SandboxOptions) -> Result<(Box<dyn Sandbox>, Process)> {
         let (side_pipes, its_ends) = if options.side_pipes { SidePipes::new().ok().unzip() } else { (None, None) };
+        let (side_socket, its_socket) = options.side_pipes.then(SideSocket::new).transpose()?.unzip();
         let plan = Plan::new(&self.settings, &capabilities(), &self.python, options)?;
         let handed = its_ends.iter().flatten().map(AsRawFd::as_raw_fd).collect();
         let mut request = LaunchRequest { plan: plan.clone(), command, beside: None, handed };
         if let [reader, writer] = request.handed[..] {
             request.plan.layout.variables.insert("SANDBOOK_SIDE_PIPES".into(), format!("{reader} {writer}"));
         }
+        if let Some(socket) = &its_socket {
+            request.handed.push(socket.as_raw_fd());
+            request.plan.layout.variables.insert(SideSocket::VARIABLE.into(), socket.as_raw_fd().to_string());
+        }
         let (init, process) = launch(request).await?;
-        Ok((Box::new(Namespaces { plan, python: self.python()?, init, side_pipes }), process))
+        Ok((Box::new(Namespaces { plan, python: self.python()?, init, side_pipes, side_socket }), process))
     }
 }
 
@@ -99,6 +105,7 @@ struct Namespaces {
     python: String,
     init: FirstProcess,
     side_pipes: Option<SidePipes>,
+    side_socket: Option<SideSocket>,
 }
 
 #[async_trait]
@@ -109,6 +116,10 @@ impl Sandbox for Namespaces {
 
     fn take_side_pipes(&mut self) -> Option<SidePipes> {
         self.side_pipes.take()
+    }
+
+    fn take_side_socket(&mut self) -> Option<SideSocket> {
+        self.side_socket.take()
     }
 
     async fn exec(&self, command: Vec<String>) -> Result<Process> {

@@ -121,6 +121,7 @@ impl Actor {
         let (asker, elicitations) = mpsc::unbounded_channel();
         let writer = Writer::start(Subscribers::new(journal), move |feedback| drop(send_feedback.send(feedback)))?;
         let (gate, grant_messages) = GrantClient::new(grants::Store::of(&settings.paths));
+        gate.variables().add_names(&settings.grants.granted);
         let kernel = KernelLink::new(
             settings.clone(),
             backends,
@@ -247,7 +248,9 @@ impl Actor {
     fn carry_out_effects(&mut self) {
         let effects = self.core.take_effects();
         // First, so that nobody who has had a reply still finds the session busy.
-        let status = self.publisher.publish(self.core.status());
+        let status = self.core.status();
+        self.kernel.follow_grants(&status.grants);
+        let status = self.publisher.publish(status);
         for effect in effects {
             match effect {
                 Effect::Dispatch(dispatch) => self.writer.dispatch(dispatch),

@@ -12,17 +12,19 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::archive::Archive;
+use super::granted::Granted;
 use super::images;
 use super::mounting::Mounting;
 use crate::config::Settings;
 use crate::grants::{Files, GrantClient, GrantMessage, Packages, network};
 use crate::kernel::{Done, Exception, Kernel, Message};
-use crate::protocol::{Answer, CellRequest, Display, Request, SandboxStatus, Shown};
+use crate::protocol::{Answer, CellRequest, Display, HeldGrant, Request, SandboxStatus, Shown};
 use crate::sandbox::{Backends, SandboxOptions};
 use crate::session::state::cells::Outcome;
 use crate::session::state::cells::run::{MAX_IMAGES, TOO_MANY_IMAGES};
 use crate::session::state::core::Input;
 use crate::session::state::effects::Command;
+use crate::util::secrets::{hide_granted, hide_granted_in_json};
 use crate::util::text;
 
 enum State {
@@ -39,6 +41,8 @@ pub struct KernelLink {
     /// A replay has none.
     archive: Option<Arc<Archive>>,
     state: State,
+    /// While the sandbox is up.
+    granted: Option<Granted>,
     /// What a message becomes, where that takes time. Later messages wait, so that the order holds.
     decoding: VecDeque<BoxFuture<'static, Input>>,
     status: watch::Sender<SandboxStatus>,
@@ -63,6 +67,7 @@ impl KernelLink {
             hash_seed,
             archive,
             state: State::Down,
+            granted: None,
             decoding: VecDeque::new(),
             status: watch::Sender::default(),
             stopping,
@@ -72,6 +77,13 @@ impl KernelLink {
 
     pub fn status(&self) -> watch::Receiver<SandboxStatus> {
         self.status.subscribe()
+    }
+
+    /// Before the commands that count on these grants.
+    pub fn follow_grants(&mut self, held: &Arc<[HeldGrant]>) {
+        if let State::Up(kernel, _) = &mut self.state {
+            self.granted.get_or_insert_with(|| Granted::new(self.gate.clone())).follow(held, kernel);
+        }
     }
 
     pub fn execute(&mut self, command: Command) {
@@ -104,6 +116,8 @@ impl KernelLink {
         let stopping = self.stopping.clone();
         let settings = self.settings.clone();
         let session = self.archive.as_ref().map(|archive| archive.own_id().to_owned()).unwrap_or_default();
+        let variables = self.gate.variables().clone();
+        self.granted = None;
         let progress_status = status.clone();
         let progress = Arc::new(move |line| drop(progress_status.send_replace(SandboxStatus::Starting(line))));
         let mounts: Vec<_> = settings.sandbox.mounts.iter().map(|mount| mount.guest.to_string_lossy()).collect();
@@ -126,7 +140,7 @@ impl KernelLink {
                     stopping.run_until_cancelled(backends.get(&*progress)).await.context("the session ended")??;
                 let extras = Packages::new(&settings).offer(backend.mounts_own_folders(), extras).await;
                 let kernel = Kernel::start(&*backend, extras).await?;
-                let mounting = Mounting::new(Files::new(settings, backend, kernel.sandbox(), session));
+                let mounting = Mounting::new(Files::new(settings, backend, kernel.sandbox(), session, variables));
                 Ok((kernel, mounting))
             };
             let outcome = start.await;
@@ -139,6 +153,7 @@ impl KernelLink {
 
     fn stop(&mut self) {
         let state = std::mem::replace(&mut self.state, State::Down);
+        self.granted = None;
         self.decoding.clear();
         self.removals.spawn(async {
             let kernel = match state {
@@ -275,6 +290,7 @@ async fn outcome_of(
     wants_images: bool,
     archive: Option<Arc<Archive>>,
 ) -> Outcome {
+    let error = error.map(|error| Exception { traceback: hide_granted(error.traceback), ..error });
     let mut outcome = Outcome { error, names, clock_and_random, has_unrecorded_values, ..Outcome::default() };
     for (place, display) in shown.into_iter().enumerate() {
         outcome.shown.push(shown_of(display, true, wants_images && place <= MAX_IMAGES).await);
@@ -295,7 +311,9 @@ fn missing_name(error: &Exception) -> Option<String> {
 
 async fn shown_of(display: Display, last: bool, wants_images: bool) -> Shown {
     match display {
-        Display::Value { text, data } => Shown::Value { text, data, last },
+        Display::Value { text, data } => {
+            Shown::Value { text: hide_granted(text), data: data.map(hide_granted_in_json), last }
+        }
         Display::Image { .. } if !wants_images => Shown::note(TOO_MANY_IMAGES),
         Display::Image { data, mime_type } => {
             let image = spawn_blocking(|| images::acceptable(data)).await.map_err(Into::into).flatten();

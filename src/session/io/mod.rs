@@ -3,6 +3,8 @@
 pub mod actor;
 pub mod archive;
 pub mod explore;
+mod granted;
+mod hiding;
 pub mod images;
 pub mod jobs;
 pub mod kernel_link;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use super::hiding::NoticeFilter;
 use super::open_notebook::OpenNotebook;
 use super::outputs::Outputs;
 use crate::notebook::storage::journal::Journal;
@@ -30,6 +31,7 @@ struct Subscriber {
     knows_of_journal_error: bool,
     /// Until the events before them are written.
     pending: Vec<Notice>,
+    filter: NoticeFilter,
 }
 
 #[derive(Default)]
@@ -84,7 +86,17 @@ impl Subscribers {
         if role != Role::Agent {
             pending.push(Notice::Status(self.status.clone()));
         }
-        self.by_peer.insert(peer, Subscriber { role, sender, followed: None, knows_of_journal_error: false, pending });
+        self.by_peer.insert(
+            peer,
+            Subscriber {
+                role,
+                sender,
+                followed: None,
+                knows_of_journal_error: false,
+                pending,
+                filter: NoticeFilter::default(),
+            },
+        );
     }
 
     pub fn unsubscribe(&mut self, peer: PeerId) {
@@ -168,7 +180,7 @@ impl Subscriber {
     /// False if it can take no more.
     fn deliver(&mut self, journal_error: Option<&str>) -> bool {
         self.knows_of_journal_error &= journal_error.is_some();
-        for mut notice in std::mem::take(&mut self.pending) {
+        for mut notice in self.filter.hide(std::mem::take(&mut self.pending)) {
             if let (Notice::Reply { reply, .. }, Some(error)) = (&mut notice, journal_error)
                 && !std::mem::replace(&mut self.knows_of_journal_error, true)
             {

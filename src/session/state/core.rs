@@ -247,7 +247,6 @@ impl Core {
         }
         let judge = Judge::new(context.policy, context.grants);
         context.requests.review(has_screen, |cell| context.replies.asker(cell), judge, context.out);
-        context.grants.set_call_waiting(context.requests.waits_for_a_grant());
         context.grants.review(has_screen, |cell| context.replies.asker(cell), context.out);
         for item in context.requests.take_late_announcements() {
             context.replies.announcements().announce(item);
@@ -357,7 +356,10 @@ impl Core {
                 grants.decide(question, decision, None, out);
             }
             Op::Refuse { question, reason } => self.refuse(question, reason.as_deref()),
-            Op::Fill { question, content } => requests.fill(question, content, Judge::new(policy, grants), out),
+            Op::Fill { question, content } => {
+                grants.fill(question, content.as_ref().and_then(Value::as_str), out);
+                requests.fill(question, content, Judge::new(policy, grants), out)
+            }
             Op::Pause { agent, is_paused } => {
                 peers.set_paused(&agent, is_paused);
                 cells.queue().hold(&agent, is_paused, out);

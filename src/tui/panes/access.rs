@@ -115,7 +115,7 @@ impl Row<'_> {
             Self::Grant(held) => format!("Cells may {}.", held.grant.meaning()),
             Self::Nothing { section: "Grants", .. } => {
                 format!(
-                    "A grant lets cells use files, packages, hosts or tools that may destroy. {} adds one.",
+                    "A grant lets cells use files, packages, hosts, keys or tools that may destroy. {} adds one.",
                     key_of(Command::Add)
                 )
             }
@@ -156,6 +156,12 @@ fn offer_additions(context: &mut Context<'_>) {
         ("Let cells stage, commit and branch with git", Addition::Git),
         ("Let cells install a package", Addition::Named("package", "A name, with * for any text: scikit-*")),
         ("Let cells reach a host", Addition::Named("host", "HOST[:PORT], such as *.example.com")),
+        (
+            "Let cells use a key that they never see",
+            Addition::Named("secret", "NAME@HOST: GITHUB_TOKEN@api.github.com"),
+        ),
+        ("Let cells read a variable", Addition::Named("env", "Its name, such as DATABASE_URL")),
+        ("Open a server that a cell runs", Addition::Named("port", "Its port, such as 8000")),
         ("Let agents call a tool that may destroy", Addition::Named("tool", "server.tool, with * for any text")),
     ];
     let items = additions.map(|(label, value)| Item { label: label.into(), detail: String::new(), value });

@@ -5,6 +5,7 @@
 
 mod blank;
 mod files;
+mod granted;
 mod recognise;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 pub use blank::{Format, blank};
 pub use files::{Sensitive, classify_file, is_secret_folder};
+pub use granted::{GrantedFilter, granted, hide_granted, hide_granted_in_json, remember_granted};
 pub use recognise::is_secret_name;
 use serde_json::Value;
 

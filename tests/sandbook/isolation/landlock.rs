@@ -126,17 +126,17 @@ fn no_socket_leads_out() {
 stream, datagram, name = {stream:?}, {datagram:?}, '\\0{}'",
             world.marker()
         ));
+        agent.error("socket().connect(tcp)").has("ConnectionRefusedError").has("Not granted");
         refuses(
             agent,
-            "socket().connect(tcp)
-            socket().sendto(b'x', MSG_FASTOPEN, tcp)
+            "socket().sendto(b'x', MSG_FASTOPEN, tcp)
             socket().sendmsg([b'x'], [], MSG_FASTOPEN, tcp)
             socket(AF_INET, SOCK_STREAM, 262)
             socket(AF_INET6)
             socket(AF_INET, SOCK_DGRAM).sendto(b'x', udp)
             socket(AF_NETLINK, SOCK_RAW)
-            socket().bind(('127.0.0.1', 0))
             socket().listen()
+            create_server(('', 0)).setsockopt(6, 32, struct.pack('H126xB87x', AF_INET, 1))
             socket(AF_UNIX).connect(stream)
             socket(AF_UNIX).connect(name)
             socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', datagram)

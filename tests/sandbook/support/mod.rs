@@ -1,5 +1,6 @@
 mod agent;
 mod cluster;
+mod databases;
 mod risky;
 mod scripted;
 mod service;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use agent::{Agent, Reply};
 pub use cluster::Namespace;
+pub use databases::Databases;
 pub use scripted::Scripted;
 pub use serde_json::{Value, json};
 pub use service::{KEY, Service};

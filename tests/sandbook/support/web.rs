@@ -21,9 +21,11 @@ impl Web {
     pub fn https(world: &World) -> Option<Self> {
         let pem = world.path("web.pem");
         let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=localhost \
-            -addext subjectAltName=DNS:localhost,IP:127.0.0.1";
+            -addext subjectAltName=DNS:localhost,DNS:db.test,IP:127.0.0.1";
         let mut openssl = world.program(installed("openssl")?);
-        openssl.args(request.split(' ')).arg("-keyout").arg(&pem).arg("-out").arg(&pem).exits(0);
+        if !pem.exists() {
+            openssl.args(request.split(' ')).arg("-keyout").arg(&pem).arg("-out").arg(&pem).exits(0);
+        }
         Some(Self::start(world, "https", Some(&pem)))
     }
 

@@ -383,10 +383,6 @@ impl Requests {
         }
     }
 
-    pub fn waits_for_a_grant(&self) -> bool {
-        self.approvals.requests_for_grants().next().is_some()
-    }
-
     /// Gives up requests, which cancels them at their servers.
     pub fn abandon(&mut self, ids: Vec<RequestId>, out: &mut Effects) {
         let questions: HashMap<_, _> = self.approvals.requests().chain(self.approvals.inputs()).collect();

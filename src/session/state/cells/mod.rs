@@ -189,6 +189,9 @@ impl Cells {
     /// Starts whatever can start.
     pub fn advance(&mut self, context: &mut Context) {
         self.workspace.grant(context.grants.files(), context.grants.has_git(), self.running().is_some(), context.out);
+        if context.grants.take_new_variables() && self.running().is_some() {
+            self.workspace.refresh(context.out);
+        }
         while self.running().is_none() && !self.resume.is_loading() && self.undo.is_none() {
             if let Some(rebuild) = self.resume.rebuild() {
                 match rebuild.next(&mut self.queue) {

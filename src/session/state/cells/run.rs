@@ -9,7 +9,7 @@ use super::transcript::Transcript;
 use crate::notebook::{Cell, Notebook};
 use crate::protocol::{CellId, Event, Failure, FailureKind, Image, NamedDisplay, Names, Reply, Shown};
 use crate::session::state::effects::{Dispatch, Effects};
-use crate::util::secrets;
+use crate::util::secrets::{self, GrantedFilter};
 use crate::util::terminal_codes::{TerminalCodeFilter, without_terminal_codes};
 use crate::util::text::{self, Utf8Stream};
 
@@ -62,6 +62,7 @@ pub struct Run {
     clears_at_next_output: bool,
     terminal_codes: TerminalCodeFilter,
     decoder: Utf8Stream,
+    granted_values: GrantedFilter,
     /// Output that may be the start of a secret, which the journal could not recognise in two parts.
     withheld: String,
     streams_all: bool,
@@ -91,6 +92,7 @@ impl Run {
             clears_at_next_output: false,
             terminal_codes: TerminalCodeFilter::default(),
             decoder: Utf8Stream::default(),
+            granted_values: GrantedFilter::default(),
             withheld: String::new(),
             streams_all: matches!(output_mode, OutputMode::Unlimited),
             bytes: 0,
@@ -173,7 +175,7 @@ impl Run {
     }
 
     pub fn output(&mut self, bytes: &[u8], out: &mut Effects) {
-        let text = self.decoder.push(bytes);
+        let text = self.granted_values.push(self.decoder.push(bytes));
         self.text(text, out);
     }
 
@@ -238,6 +240,8 @@ impl Run {
     }
 
     pub fn show(&mut self, shown: Shown, named: Option<NamedDisplay>, out: &mut Effects) {
+        let printed = self.granted_values.finish();
+        self.text(printed, out);
         let is_update = named.as_ref().is_some_and(|named| named.is_update);
         let display_id = named.as_ref().map(|named| named.display_id.clone());
         if is_update {
@@ -349,7 +353,7 @@ impl Run {
 
     pub fn finish(&mut self, failure: Option<Failure>, names: Names, out: &mut Effects) {
         self.is_finished = true;
-        let rest = self.decoder.finish();
+        let rest = self.granted_values.finish() + &self.decoder.finish();
         self.text(rest, out);
         self.settle_last_display(out);
         self.catch_up(out);

@@ -46,6 +46,11 @@ impl WorkspaceAccess {
         }
     }
 
+    /// `.env` must read with a variable that the running cell has just been granted.
+    pub fn refresh(&mut self, out: &mut Effects) {
+        self.share(Timing::InCell, out);
+    }
+
     pub fn begin_cell(&mut self, number: u64, mode: Mode, out: &mut Effects) {
         self.number = number;
         self.mode = Some(mode);

@@ -31,10 +31,6 @@ pub struct Connections {
 }
 
 impl Connections {
-    pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
-    }
-
     pub fn begin(&mut self, log: Arc<ConnectionLog>, origin: Origin, out: &mut Effects) {
         self.begun += 1;
         let id = FIRST_ID + self.begun;

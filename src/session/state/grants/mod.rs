@@ -3,16 +3,17 @@
 
 mod closed_files;
 pub mod connections;
+mod values;
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use connections::Connections;
 use globset::{GlobBuilder, GlobMatcher};
 use tokio::time::Instant;
+use values::ValueQuestions;
 
 use super::calls::approvals::{Approvals, Purpose};
 use super::calls::open::{Mode, Origin};
@@ -22,7 +23,8 @@ use super::replies::AskTarget;
 use super::resume::record::Record;
 use crate::config::Settings;
 use crate::grants::{
-    GrantChange, GrantCheck, GrantMessage, Ledger, Refusal, Remedy, RequiredGrants, Snapshot, covers, service_advice,
+    GrantChange, GrantCheck, GrantMessage, Ledger, Refusal, Remedy, RequiredGrants, Snapshot, TypedValue, covers,
+    no_value, service_advice,
 };
 use crate::protocol::{
     CellId, Decision, Event, Failure, FileAccess, Grant, GrantScope, HeldGrant, Notice, Question, Subject,
@@ -31,8 +33,6 @@ use crate::tools::Risk;
 
 /// Clear of the ids of approvals.
 const FIRST_QUESTION: u64 = 1 << 48;
-/// While a question or a connection is open, `sandbook allow` and `revoke` take effect within this time.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_WARNINGS: usize = 10;
 
 struct Waiting {
@@ -60,9 +60,10 @@ pub struct Grants {
     refused: BTreeMap<Grant, Refusal>,
     holds: BTreeMap<u64, String>,
     connections: Connections,
-    /// A call waits for a question that a grant would answer.
-    is_call_waiting: bool,
-    next_poll: Option<Instant>,
+    values: ValueQuestions,
+    /// The names that the sandbox has been given, with their grants.
+    variables: Vec<Grant>,
+    has_new_variables: bool,
     /// For the next reply, since a library may swallow the error or hide its words.
     warnings: Vec<String>,
     has_explained_closed_files: bool,
@@ -105,10 +106,6 @@ impl Grants {
     pub fn advice(&self, grant: &Grant) -> String {
         let grants = std::slice::from_ref(grant);
         if self.is_service_cell { service_advice(grants) } else { self.remedy.advice(grants) }
-    }
-
-    pub fn set_call_waiting(&mut self, is_waiting: bool) {
-        self.is_call_waiting = is_waiting;
     }
 
     pub fn admit(&mut self, peer: PeerId, ceiling: Option<Vec<Grant>>) {
@@ -155,6 +152,11 @@ impl Grants {
     pub fn begin_cell(&mut self, origin: Origin, out: &mut Effects) {
         self.origin = Some(origin);
         self.refused.clear();
+        for name in lacking_values(&self.held(), &self.ledger) {
+            if self.values.should_report(name) {
+                self.add_warning(no_value(name));
+            }
+        }
         self.record(out);
     }
 
@@ -192,7 +194,12 @@ impl Grants {
                 (Some(origin), RequiredGrants::AnyOf(_, log)) if origin.mode != Mode::Live => {
                     let _ = need.answer.send(Err(connections::recorded_failure(log, origin, record)));
                 }
-                (Some(Origin { cell, .. }), _) => self.waiting.push(Waiting { need, cell, was_asked: false }),
+                (Some(Origin { cell, .. }), wanted) => {
+                    for name in wanted.grants().iter().filter_map(Grant::variable) {
+                        self.values.ask_again(name);
+                    }
+                    self.waiting.push(Waiting { need, cell, was_asked: false })
+                }
                 (None, _) => drop(need.answer.send(Err("Grants can be used only once a cell has run.".into()))),
             },
             GrantMessage::Listed(answer) => drop(answer.send(self.held())),
@@ -231,6 +238,25 @@ impl Grants {
             self.connections.enforce(|grant| self.ledger.gives(grant));
             self.record(out);
         }
+        let has_value = |grant: &&Grant| grant.variable().is_some_and(|name| !self.ledger.lacks_value(name));
+        let variables: Vec<_> = self.held.iter().map(|held| &held.grant).filter(has_value).cloned().collect();
+        self.has_new_variables |= variables != self.variables;
+        self.variables = variables;
+    }
+
+    /// Whether the sandbox's variables have changed since this was last asked.
+    pub fn take_new_variables(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_variables)
+    }
+
+    /// Does nothing if the question is not about a value. `None` declines.
+    pub fn fill(&mut self, question: u64, value: Option<&str>, out: &mut Effects) {
+        match (self.values.asked_in(question), value.map(str::trim)) {
+            (Some(name), Some(value)) if !value.is_empty() && !value.contains('\0') => {
+                out.work(Work::Grants(GrantChange::Value(name, TypedValue(value.into()))))
+            }
+            _ => self.values.decline(question),
+        }
     }
 
     /// Only once something runs, so that a session in which nothing happened leaves no journal.
@@ -264,7 +290,7 @@ impl Grants {
     }
 
     pub fn questions(&self) -> impl Iterator<Item = &Question> {
-        self.approvals.questions()
+        self.approvals.questions().chain(self.values.questions())
     }
 
     fn asked_in(&self, id: u64) -> Vec<Grant> {
@@ -276,6 +302,7 @@ impl Grants {
 
     /// Does nothing if the question is not about a grant.
     pub fn decide(&mut self, question: u64, decision: Decision, reason: Option<&str>, out: &mut Effects) {
+        self.values.decline(question);
         let grants = self.asked_in(question);
         let refusal = match decision {
             _ if grants.is_empty() => return,
@@ -307,14 +334,16 @@ impl Grants {
             let refusal = missing.iter().find_map(|grant| self.refused.get(grant)).cloned();
             match refusal.or(is_impossible.then_some(Refusal::Unattended)) {
                 Some(refusal) => self.refuse(waiting.need, &refusal, out),
-                None if missing.is_empty() => self.satisfy(waiting, out),
+                None if missing.is_empty() => self.satisfy_once_valued(waiting, has_screen, out),
                 None => {
                     to_ask.entry(missing).or_insert(waiting.cell);
                     self.waiting.push(Waiting { was_asked: true, ..waiting });
                 }
             }
         }
-        for id in self.question_ids() {
+        let lacking = if has_screen { lacking_values(&self.held, &self.ledger) } else { BTreeSet::new() };
+        self.values.review(lacking, self.origin.map(|origin| origin.cell).unwrap_or_default(), out);
+        for id in self.approvals.questions().map(|question| question.id).collect::<Vec<_>>() {
             if to_ask.remove(&self.asked_in(id)).is_none() {
                 self.approvals.close(id, out);
             }
@@ -327,26 +356,26 @@ impl Grants {
         for id in self.approvals.review(has_screen, asker, out) {
             self.decide(id, Decision::Unattended, None, out);
         }
-        self.schedule_poll(out);
     }
 
     pub fn question_ids(&self) -> Vec<u64> {
         self.questions().map(|question| question.id).collect()
     }
 
-    fn schedule_poll(&mut self, out: &mut Effects) {
-        if self.waiting.is_empty() && self.connections.is_empty() && !self.is_call_waiting {
-            self.next_poll = None;
-        } else if *self.next_poll.get_or_insert_with(|| Instant::now() + POLL_INTERVAL) <= Instant::now() {
-            self.next_poll = Some(Instant::now() + POLL_INTERVAL);
-            out.work(Work::Grants(GrantChange::None));
-        }
-    }
-
     fn withdraw_abandoned(&mut self, out: &mut Effects) {
         let abandoned: Vec<_> = self.waiting.extract_if(.., |waiting| waiting.need.answer.is_closed()).collect();
         for waiting in abandoned.into_iter().filter(|waiting| waiting.was_asked) {
             self.refuse(waiting.need, &Refusal::Withdrawn, out);
+        }
+    }
+
+    /// A variable's grant is of no use without its value, so the need waits while a screen asks for that.
+    fn satisfy_once_valued(&mut self, waiting: Waiting, has_screen: bool, out: &mut Effects) {
+        let mut names = waiting.need.wanted.grants().iter().filter_map(Grant::variable);
+        match names.find(|name| self.ledger.lacks_value(name)).map(str::to_owned) {
+            None => self.satisfy(waiting, out),
+            Some(name) if has_screen && !self.values.is_declined(&name) => self.waiting.push(waiting),
+            Some(name) => drop(waiting.need.answer.send(Err(no_value(&name)))),
         }
     }
 
@@ -383,12 +412,16 @@ impl Grants {
 
     /// What the running cell's clock stands for.
     pub fn waiting_for(&self) -> Option<String> {
-        self.questions().next().map(|_| "the person's answer".into()).or_else(|| self.holds.values().next().cloned())
+        self.waiting.first().map(|_| "the person's answer".into()).or_else(|| self.holds.values().next().cloned())
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.approvals.next_deadline().into_iter().chain(self.next_poll).min()
+        self.approvals.next_deadline()
     }
+}
+
+fn lacking_values<'a>(held: &'a [HeldGrant], ledger: &Ledger) -> BTreeSet<&'a str> {
+    held.iter().filter_map(|held| held.grant.variable()).filter(|name| ledger.lacks_value(name)).collect()
 }
 
 /// What the person would be asked for.

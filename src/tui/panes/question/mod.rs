@@ -121,6 +121,12 @@ fn answer(Question { id, about, .. }: &Question, command: Command, context: &mut
             });
             context.open_for(WindowPurpose::Answering(question), if *is_password { window.hidden() } else { window });
         }
+        (Command::Allow, Subject::Value { name }) => {
+            let window = Prompt::new(&format!("The value of {name}"), "", move |text, context| {
+                context.send(Op::Fill { question, content: Some(text.into()) })
+            });
+            context.open_for(WindowPurpose::Answering(question), window.hidden());
+        }
         (Command::Allow | Command::AllowAlways, Subject::Grant { grants }) => {
             context.send(Op::Allow { grants: grants.clone(), remember: command == Command::AllowAlways })
         }

@@ -61,6 +61,13 @@ impl QuestionText {
                     (RefuseWithReason, "say why not"),
                 ],
             ),
+            Subject::Value { name } => (
+                format!("{name} has no value"),
+                plain_lines(
+                    "It is granted, and is neither in sandbook's environment nor in .env. What you type is not shown.",
+                ),
+                &[(Allow, "type it"), (Refuse, "refuse")],
+            ),
             Subject::Cell { author, source } => (
                 format!("Run this cell from {author}?"),
                 Highlighter::default().lines(&source.lines().map(spelled_out).collect::<Vec<_>>(), theme),

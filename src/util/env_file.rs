@@ -1,4 +1,4 @@
-//! An `envFile`, read as VS Code reads it: nothing is expanded, and a line that sets nothing is passed over.
+//! A file like `.env`, read as VS Code reads an `envFile`: nothing is expanded, and a line that sets nothing is passed over.
 
 use std::collections::BTreeMap;
 
@@ -17,6 +17,28 @@ pub fn parse(text: &str) -> BTreeMap<String, String> {
         variables.insert(name.to_owned(), unquoted(without_comment(&value).trim()));
     }
     variables
+}
+
+/// Gives these variables their values, on the lines that set them. No value in `text` may take several lines.
+pub fn with_values(text: &str, values: &BTreeMap<String, String>) -> String {
+    let filled = |line: &str| {
+        let content = line.trim_end_matches(['\r', '\n']);
+        let (name, old) = assignment(content.trim_start_matches('\u{feff}'))?;
+        let start = &content[..content.len() - old.len()];
+        Some([start, &quoted(values.get(name)?), &line[content.len()..]].concat())
+    };
+    text.split_inclusive('\n').map(|line| filled(line).unwrap_or_else(|| line.into())).collect()
+}
+
+/// In the form on which most loaders and shells agree.
+fn quoted(value: &str) -> String {
+    if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.,:/@+=%".contains(c)) {
+        value.into()
+    } else if !value.contains(['\'', '\\', '\n', '\r']) {
+        format!("'{value}'")
+    } else {
+        format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\r', "\\r"))
+    }
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {

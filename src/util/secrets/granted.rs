@@ -1,0 +1,96 @@
+//! The values of `env` and `secret` grants. Unlike the secrets of servers, they are hidden in replies and on screens too.
+
+use std::sync::{Arc, Mutex};
+
+use super::{MASK, MIN_DISTINCT_LENGTH, Secrets, UNMISTAKABLE_LENGTH, in_json, is_secret_name, remember};
+use crate::util::locked;
+use crate::util::terminal_codes::without_terminal_codes;
+
+/// A value that is cut short before an ellipsis is still hidden from this length.
+const MIN_START_LENGTH: usize = 12;
+
+static GRANTED: Mutex<Option<Arc<Secrets>>> = Mutex::new(None);
+
+/// For what a cell prints or shows. There a value is hidden even if it could be an ordinary word.
+pub fn granted() -> Option<Arc<Secrets>> {
+    locked(&GRANTED).clone()
+}
+
+pub fn remember_granted(name: &str, value: &str) {
+    let mut secrets = Secrets::default();
+    secrets.add_from(name, value);
+    // A short setting, or a host's name, must stay in the code and the grants on record.
+    if is_secret_name(name) || (value.len() >= UNMISTAKABLE_LENGTH && !name.to_lowercase().ends_with("host")) {
+        secrets.add(value);
+    }
+    remember(&secrets);
+    if value.len() >= MIN_DISTINCT_LENGTH || (is_secret_name(name) && value.len() >= 3) {
+        let in_python = value.replace('\\', "\\\\").replace('\'', "\\'");
+        secrets.distinct.extend([value.to_owned(), in_json(value), in_python]);
+    }
+    let mut granted = locked(&GRANTED);
+    let granted = Arc::make_mut(granted.get_or_insert_default());
+    granted.distinct.extend(secrets.distinct);
+    granted.ordinary.extend(secrets.ordinary);
+}
+
+/// Hides the granted values in a whole text, and the start of one that a table or a preview has cut short.
+pub fn hide_granted(text: String) -> String {
+    let Some(granted) = granted() else { return text };
+    let mut hidden = granted.redact(&text);
+    // As `grep --color` does, a program may put terminal codes inside a value.
+    let plain = without_terminal_codes(&hidden).into_owned();
+    if plain != hidden && granted.redact(&plain) != plain {
+        hidden = granted.redact(&plain);
+    }
+    for ellipsis in ["…", "..."] {
+        let hide_end = |piece: &str| {
+            let before = piece.strip_suffix(ellipsis).unwrap_or_default();
+            match granted.unfinished_end(before) {
+                length if length >= MIN_START_LENGTH => [&before[..before.len() - length], MASK, ellipsis].concat(),
+                _ => piece.to_owned(),
+            }
+        };
+        hidden = hidden.split_inclusive(ellipsis).map(hide_end).collect();
+    }
+    hidden
+}
+
+pub fn hide_granted_in_json(json: String) -> String {
+    match granted() {
+        Some(granted) => granted.redact_json(json),
+        None => json,
+    }
+}
+
+/// Hides the granted values in text that comes in pieces.
+#[derive(Default)]
+pub struct GrantedFilter {
+    /// It may be the start of one.
+    withheld: String,
+}
+
+impl GrantedFilter {
+    pub fn push(&mut self, text: String) -> String {
+        let Some(granted) = granted() else { return text };
+        self.withheld += &text;
+        let rest = self.withheld.split_off(self.withheld.len() - granted.unfinished_end(&self.withheld));
+        hide_granted(std::mem::replace(&mut self.withheld, rest))
+    }
+
+    /// Bytes that are no text stay as they are.
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut passed = Vec::new();
+        for chunk in bytes.utf8_chunks() {
+            passed.extend(self.push(chunk.valid().into()).bytes());
+            if !chunk.invalid().is_empty() {
+                passed.extend(self.finish().bytes().chain(chunk.invalid().iter().copied()));
+            }
+        }
+        passed
+    }
+
+    pub fn finish(&mut self) -> String {
+        hide_granted(std::mem::take(&mut self.withheld))
+    }
+}
