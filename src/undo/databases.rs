@@ -50,7 +50,7 @@ pub fn openers(path: &Path, tree: &Tree, workspace: &Path) -> BTreeSet<i32> {
         libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
     if let Ok(file) = tree.read(path)
         && fcntl(&file, FcntlArg::F_GETLK(&mut lock)).is_ok()
-        && i32::from(lock.l_type) != i32::from(libc::F_UNLCK)
+        && lock.l_type != libc::F_UNLCK as libc::c_short
     {
         processes.insert(lock.l_pid);
     }

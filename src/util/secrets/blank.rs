@@ -27,6 +27,11 @@ const SETTING_WORDS: [&str; 17] = [
     "uri",
     "url",
 ];
+/// In a `.env`, a value stays if its name ends in one of these or of the above, or if it is one of the next.
+const PLAIN_NAMES: &str = "bucket database db dir encoding env environment file folder format lang level locale model \
+    module name path region timezone tz user version zone";
+const PLAIN_VALUES: &str =
+    "yes no on off dev development local test testing staging prod production debug info warning error localhost";
 /// These count only as whole words of a name.
 const SHORT_SECRET_WORDS: [&str; 9] = ["jwt", "mnemonic", "pat", "pepper", "pin", "private", "pw", "salt", "signature"];
 const TOKEN_PREFIXES: [&str; 11] =
@@ -89,7 +94,8 @@ fn blank_line<'a>(line: &str, format: Format, later: &mut Peekable<impl Iterator
     let goes_on = open_quote.is_some() || value.ends_with('\\') || value.starts_with(['|', '>']);
     let is_secret = is_secret_setting(name, value.trim_matches(QUOTES));
     let is_long_variable = format == Format::Env && open_quote.is_some();
-    if !is_secret && !is_long_variable {
+    let is_unknown_variable = format == Format::Env && !is_comment && !is_plain_setting(name, value);
+    if !is_secret && !is_long_variable && !is_unknown_variable {
         return head + &without_secrets(value, format == Format::Env);
     }
     if goes_on && !is_comment {
@@ -190,6 +196,19 @@ fn is_secret_setting(name: &str, value: &str) -> bool {
     (names_a_secret(name) || is_own_header) && !is_count && !is_no_secret(value)
 }
 
+/// A `.env` is where secrets go, under any name and in any form. So only what is plainly a setting stays.
+fn is_plain_setting(name: &str, value: &str) -> bool {
+    let value = value.split(" #").next().unwrap_or(value).trim().trim_matches(QUOTES).to_lowercase();
+    let last_word = name.rsplit(['_', ' ', '\u{feff}']).next().unwrap_or(name).to_lowercase();
+    let is_number = value.len() <= 6 && value.parse::<f64>().is_ok();
+    let is_place = value.contains("://") || ["/", "./", "~/"].iter().any(|start| value.starts_with(start));
+    PLAIN_NAMES.split(' ').chain(SETTING_WORDS).any(|word| word == last_word)
+        || PLAIN_VALUES.split(' ').any(|word| word == value)
+        || is_no_secret(&value)
+        || is_number
+        || is_place
+}
+
 fn names_a_secret(name: &str) -> bool {
     let name = name.trim_matches(QUOTES).to_lowercase();
     let has_short_word = name.split(|c: char| !c.is_alphanumeric()).any(|word| SHORT_SECRET_WORDS.contains(&word));
@@ -286,7 +305,8 @@ mod tests {
             &[
                 "\u{feff}DEBUG=true\r\nexport API_KEY=«\"two words\" # why»\r\nPORT=8000\n",
                 "DB_PASSWORD=«1234»\nTOKEN_TTL=3600\nAUTH_RETRIES=3\nMAX_TOKENS=4096\nAUTH_URL=https://auth.example.com/v1",
-                "DATABASE_URL=postgres://app:«p@ss/w#rd»@db:5432/main\nDSN=app:«word»@tcp(db)/main",
+                "DATABASE_URL=postgres://app:«p@ss/w#rd»@db:5432/main\nDSN=«app:word@tcp(db)/main»",
+                "MAILER=«correct-horse»\nGATE=«swordfish»\nMODE=production\nLOG_LEVEL=verbose\nRATE=0.25 # a quarter",
                 "STRIPE=«sk_live_abcdefghijk»\nODD=«x9y8z7w6»\nREGION=eu-west-1\nDATA=/srv/run2024abc",
                 "# OLD_TOKEN=«retired»\n# a comment's words\nNAME=My Shop\nCOPY=${NAME}",
                 "PEM=«\"-----BEGIN PRIVATE KEY-----\nYWJj==\n-----END PRIVATE KEY-----\"»\nB=1",
