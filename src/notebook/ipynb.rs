@@ -168,6 +168,7 @@ fn read_output(output: &Value, cell: &mut Cell) {
                     text: joined(&data["text/plain"]).unwrap_or_else(|| format!("[{}]", types())),
                     data: (output["metadata"]["sandbook"]["data"].as_str().map(str::to_owned))
                         .or_else(|| data.get("application/json").map(|json| non_finite::as_text(&json.to_string()))),
+                    markup: None,
                     last: kind == Some("execute_result"),
                 }
             })));
@@ -278,10 +279,17 @@ fn write_outputs(cell: &Cell) -> Value {
         Output::Shown(Shown::Image(Image { mime_type, base64 })) => {
             json!({"output_type": "display_data", "data": {mime_type: base64}, "metadata": {}})
         }
-        Output::Shown(Shown::Value { text, data, last }) => {
+        Output::Shown(Shown::Value { text, data, markup, last }) => {
             let metadata = data.as_ref().map_or(json!({}), |data| json!({"sandbook": {"data": data}}));
             let mut output =
                 json!({"output_type": "display_data", "data": {"text/plain": lines(text)}, "metadata": metadata});
+            let forms: Option<Map<String, Value>> = markup.as_ref().and_then(|json| serde_json::from_str(json).ok());
+            // The format allows other values than text only for JSON.
+            for (mime_type, form) in forms.into_iter().flatten() {
+                if form.is_string() || mime_type == "application/json" || mime_type.ends_with("+json") {
+                    output["data"][mime_type] = form;
+                }
+            }
             if *last {
                 output["output_type"] = "execute_result".into();
                 output["execution_count"] = json!(cell.number);

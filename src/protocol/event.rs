@@ -207,6 +207,9 @@ pub enum Shown {
     Value {
         text: String,
         data: Option<String>,
+        /// Its HTML, Markdown and the like, as a JSON object by MIME type. Only a saved notebook uses them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        markup: Option<String>,
         last: bool,
     },
     Image(Image),
@@ -412,12 +415,14 @@ pub enum Decision {
 impl Shown {
     /// A line of sandbook's own among a cell's outputs.
     pub fn note(note: &str) -> Self {
-        Self::Value { text: format!("[{note}]"), data: None, last: false }
+        Self::Value { text: format!("[{note}]"), data: None, markup: None, last: false }
     }
 
     pub fn size(&self) -> usize {
         match self {
-            Self::Value { text, data, .. } => text.len() + data.as_ref().map_or(0, String::len),
+            Self::Value { text, data, markup, .. } => {
+                text.len() + data.iter().chain(markup).map(String::len).sum::<usize>()
+            }
             Self::Image(image) => image.base64.len(),
         }
     }

@@ -161,6 +161,6 @@ pub enum CellRequest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Display {
-    Value { text: String, data: Option<String> },
+    Value { text: String, data: Option<String>, markup: Option<String> },
     Image { data: String, mime_type: Option<String> },
 }

@@ -56,7 +56,11 @@ impl Summary {
                     file.lines = both.and_then(|(old, new)| Some(Lines::compare(&old, &new, deadline)?.counts()));
                 }
                 if let (FileChange::Changed, Some((added, removed))) = (change, file.lines) {
-                    shown += &if added + removed == 0 { " (same content)".into() } else { format!(" (+{added} -{removed})") };
+                    shown += &if added + removed == 0 {
+                        " (same content)".into()
+                    } else {
+                        format!(" (+{added} -{removed})")
+                    };
                 }
                 if names.len() < MAX_LISTED {
                     files.listed.push(file);

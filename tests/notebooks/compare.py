@@ -24,7 +24,8 @@ def text_of(output):
         return "\n[image]\n"
     forms = [str(output.data[form]).replace("'", '"') for form in TEXT_FORMS if form in output.data]
     telling = [form for form in forms if not re.fullmatch(r"<IPython\S+( object| at \w+)>", form)]
-    return f"\n{(telling or forms)[0]}\n"
+    marks = "[as Markdown]\n" if "text/markdown" in output.data else ""
+    return f"\n{(telling or forms)[0]}\n{marks}"
 
 
 def lines_of(cell):

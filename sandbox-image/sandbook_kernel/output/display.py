@@ -111,7 +111,21 @@ def _describe(bundle: Bundle) -> list[Shown]:
     if len(text) > MAX_TEXT:
         print(text)
         return []
-    return [{"value": {"text": text.encode(errors="backslashreplace").decode(), "data": bundle.get(bundles.BROWSABLE)}}]
+    text = text.encode(errors="backslashreplace").decode()
+    return [{"value": {"text": text, "data": bundle.get(bundles.BROWSABLE), "markup": _markup_in(bundle)}}]
+
+
+def _markup_in(bundle: Bundle) -> str | None:
+    forms = {name: form for name, form in bundle.items() if name not in (bundles.PLAIN, bundles.BROWSABLE)}
+    if not forms:
+        return None
+    import json
+
+    try:
+        markup = json.dumps(forms, allow_nan=False, ensure_ascii=False).encode(errors="replace").decode()
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return markup if len(markup) <= MAX_TEXT else None
 
 
 def _image_in(bundle: Bundle) -> tuple[bytes, str] | None:

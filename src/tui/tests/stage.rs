@@ -95,7 +95,8 @@ impl Stage {
     }
 
     pub fn shown(&mut self, cell: CellId, text: &str, data: Option<Value>) -> &mut Self {
-        let shown = Shown::Value { text: text.into(), data: data.map(|data| data.to_string()), last: true };
+        let shown =
+            Shown::Value { text: text.into(), data: data.map(|data| data.to_string()), markup: None, last: true };
         self.tell(Event::Shown { cell, shown })
     }
 

@@ -36,7 +36,7 @@ pub fn rows(cell: &Cell, key: &LayoutKey, theme: &Theme, pictures: &mut Pictures
         match output {
             Output::Text(text) => rows.extend(text_rows(text, |_, _| Style::new(), Target::Cell, key, theme)),
             Output::Gap(bytes) => rows.push(Row::text(line(gap_note(*bytes), theme.muted), Target::Cell)),
-            Output::Shown(Shown::Value { text, data, last }) => {
+            Output::Shown(Shown::Value { text, data, last, .. }) => {
                 let mut shown = value_rows(text, data.as_deref(), key, theme).into_iter();
                 rows.extend(shown.next().map(|row| row.beside(span(if *last { "→" } else { "" }, theme.accent))));
                 rows.extend(shown);
