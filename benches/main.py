@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
+import apis
 import download
 import engines
 import heavy
@@ -30,6 +31,7 @@ def main() -> int:
         "engines": lambda: engines.targets(options.engine),
         "scale": scale.targets,
         "search": search.targets,
+        "apis": apis.targets,
         "lasting": lasting.targets,
         "heavy": heavy.targets,
         "landlock": landlock.targets,

@@ -6,6 +6,7 @@ mod support;
 
 mod agents_cells;
 mod allow;
+mod apis;
 mod approval;
 mod calls;
 mod catalogues;
@@ -60,6 +61,7 @@ mod soak;
 mod sockets;
 mod stdio;
 mod takeover;
+mod tasks_and_skills;
 mod transfers;
 mod unattended;
 mod undo;
