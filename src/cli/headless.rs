@@ -4,12 +4,12 @@ use rmcp::service::ServerInitializeError;
 
 use crate::config::{Settings, Toolset};
 use crate::protocol::Role;
-use crate::registry::{Front, Registry};
+use crate::registry::{ProcessKind, Registry};
 use crate::server::{self, ContainerOptions, RegistryFactory, Tools};
 
 pub async fn run(settings: &Settings, options: ContainerOptions) -> Result<()> {
     let terminated = super::termination()?;
-    let registry = Registry::new(super::resources(settings)?, Front::Headless);
+    let registry = Registry::new(super::resources(settings)?, ProcessKind::Headless);
     let registry_factory =
         (!settings.given.contains(&"workspace") && settings.paths.is_no_project()).then(|| registry_factory(settings));
     // This starts the sandbox while the client shakes hands. A resume waits for a link whose notices are read.
@@ -40,6 +40,6 @@ fn registry_factory(settings: &Settings) -> RegistryFactory {
     Box::new(move |root| {
         let mut settings = settings.clone();
         settings.move_to(&root);
-        Ok(Registry::new(super::resources(&settings)?, Front::Headless))
+        Ok(Registry::new(super::resources(&settings)?, ProcessKind::Headless))
     })
 }

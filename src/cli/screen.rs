@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Settings, Toolset};
 use crate::notebook::ipynb;
 use crate::notebook::storage::stored;
-use crate::registry::{self, Front, Registry, Scope};
+use crate::registry::{self, ProcessKind, Registry, Scope};
 use crate::server::http::{self, HttpOptions, Key};
 use crate::server::{self, ContainerOptions, Tools};
 use crate::util::files;
@@ -43,7 +43,7 @@ pub async fn run(
             "the session {name:?} is running, and a notebook would replace its cells. Choose another name."
         );
     }
-    let registry = Registry::new(super::resources(settings)?, Front::Screen);
+    let registry = Registry::new(super::resources(settings)?, ProcessKind::Screen);
     let address = settings.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
     let listener = TcpListener::bind(address)
         .await
@@ -52,7 +52,7 @@ pub async fn run(
     let key = Key::find(&settings.paths.state).inspect_err(|error| tracing::warn!("not serving HTTP: {error:#}")).ok();
 
     let is_apart = settings.demo || settings.session.is_some() || has_notebook;
-    let candidates = if is_apart { 0 } else { registry.meet().await };
+    let candidates = if is_apart { 0 } else { registry.join_running_session().await };
     let message = registry.take_remark();
     let tools = Tools::new(registry.clone(), None, settings.toolset.unwrap_or(Toolset::Python), options);
     let url = format!("http://{}/mcp", listener.local_addr()?);

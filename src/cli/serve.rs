@@ -4,7 +4,7 @@ use tokio::net::TcpListener;
 use super::output::note;
 use crate::config::{Settings, Toolset};
 use crate::protocol::Role;
-use crate::registry::{DEFAULT_MAX_NAMED, Front, Registry};
+use crate::registry::{DEFAULT_MAX_NAMED, ProcessKind, Registry};
 use crate::server::http::{HttpOptions, Key};
 use crate::server::{ContainerOptions, Tools, service};
 
@@ -28,7 +28,8 @@ pub async fn run(settings: &Settings, options: Options, containers: ContainerOpt
     }
     let terminated = super::termination()?;
     let key = service::key(settings)?;
-    let registry = Registry::new(super::resources(settings)?, Front::Service { most_named: options.max_sessions });
+    let registry =
+        Registry::new(super::resources(settings)?, ProcessKind::Service { most_named: options.max_sessions });
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; choose another with PORT or --listen"))?;

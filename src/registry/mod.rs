@@ -40,7 +40,7 @@ const CLAIM_PAUSE: Duration = Duration::from_millis(20);
 
 /// The command that this process runs. It decides where the sessions that it starts live.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Front {
+pub enum ProcessKind {
     Headless,
     /// Its sessions are in other processes, so that suspending it holds up no agent.
     Screen,
@@ -53,7 +53,7 @@ pub enum Front {
 
 pub struct Registry {
     resources: Resources,
-    front: Front,
+    process_kind: ProcessKind,
     own: OwnSessions,
     current: tokio::sync::Mutex<CurrentSessions>,
     remark: Mutex<Option<String>>,
@@ -77,10 +77,10 @@ pub async fn running(paths: &Paths) -> Vec<Running> {
 
 impl Registry {
     /// Starts and joins nothing until a link is asked for.
-    pub fn new(resources: Resources, front: Front) -> Arc<Self> {
+    pub fn new(resources: Resources, process_kind: ProcessKind) -> Arc<Self> {
         Arc::new(Self {
             resources,
-            front,
+            process_kind,
             own: OwnSessions::default(),
             current: Default::default(),
             remark: Mutex::default(),
@@ -113,7 +113,7 @@ impl Registry {
         if let Some(link) = self.link_if_running(home.as_deref(), role).await? {
             return Ok(link);
         }
-        if self.front == Front::Headless {
+        if self.process_kind == ProcessKind::Headless {
             // Only a session that a person is watching is shared.
             let demo = self.settings().demo;
             let mut others = find(&self.settings().paths, Scope::Workspace).await;
@@ -128,7 +128,7 @@ impl Registry {
     }
 
     fn refusal_of(&self, other: &Running) -> Option<String> {
-        other.refusal(self.settings(), self.front == Front::Headless)
+        other.refusal(self.settings(), self.process_kind == ProcessKind::Headless)
     }
 
     /// The sockets of those that can be joined.
@@ -142,7 +142,7 @@ impl Registry {
             let remark = format!("A session of this workspace was not joined: it {refusal}.");
             tracing::warn!("{remark}");
             // An agent with settings of its own is meant to be apart.
-            if self.front == Front::Screen || other.obstacle.is_some() {
+            if self.process_kind == ProcessKind::Screen || other.obstacle.is_some() {
                 *locked(&self.remark) = Some(remark);
             }
         }
@@ -153,7 +153,7 @@ impl Registry {
     }
 
     async fn start_own(&self, workspace: &Path) -> Result<PathBuf> {
-        if self.front == Front::Screen {
+        if self.process_kind == ProcessKind::Screen {
             match self.own.start_in_child(workspace).await {
                 // With a full disk there is no socket to be had, and the notebook still opens.
                 Err(error) if workspace == self.settings().paths.workspace => {
@@ -162,7 +162,7 @@ impl Registry {
                 started => return started,
             }
         }
-        self.own.start_here(&self.resources, self.front == Front::Run)
+        self.own.start_here(&self.resources, self.process_kind == ProcessKind::Run)
     }
 
     async fn link_if_running(&self, socket: Option<&Path>, role: Role) -> Result<Option<Link>> {
@@ -173,7 +173,7 @@ impl Registry {
             return Ok(Some(hosted.link(hello)));
         }
         // A client over HTTP seldom says that it has left.
-        let holds = role != Role::Agent || self.front == Front::Headless;
+        let holds = role != Role::Agent || self.process_kind == ProcessKind::Headless;
         let idle_timeout = settings.given.contains(&"idle-timeout").then_some(settings.idle_timeout);
         remote::join(socket, &Request::Join { hello, holds, idle_timeout }).await
     }
@@ -181,7 +181,9 @@ impl Registry {
     /// Once of each session. A screen asks only its first, since the person chooses what the later ones hold.
     fn asks_to_resume(&self, socket: &Path) -> bool {
         let mut resumed = locked(&self.resumed);
-        self.settings().resume && (self.front != Front::Screen || resumed.is_empty()) && resumed.insert(socket.into())
+        self.settings().resume
+            && (self.process_kind != ProcessKind::Screen || resumed.is_empty())
+            && resumed.insert(socket.into())
     }
 
     async fn link_named(&self, name: &str, role: Role) -> Result<(PathBuf, Link)> {
@@ -226,7 +228,7 @@ impl Registry {
             Ok(None) => return Ok(Start::Claimed),
             taken => taken,
         };
-        if is_a_clients && let Front::Service { most_named } = self.front {
+        if is_a_clients && let ProcessKind::Service { most_named } = self.process_kind {
             // A service whose home folder is read-only still has names, for its own clients.
             self.own.start_named(&self.resources, name, claim.unwrap_or_default(), most_named)?;
             return Ok(Start::InProcess);
@@ -249,7 +251,7 @@ impl Registry {
     }
 
     /// Makes an unnamed session of the workspace the screen's home, if one suits. Returns how many did.
-    pub async fn meet(&self) -> usize {
+    pub async fn join_running_session(&self) -> usize {
         let mut others = find(&self.settings().paths, Scope::Workspace).await;
         let named = others.iter().find_map(|other| other.name.clone());
         others.retain(|other| other.name.is_none() && !other.status.demo);

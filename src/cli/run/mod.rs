@@ -20,7 +20,7 @@ use script::Script;
 
 use crate::config::Settings;
 use crate::protocol::Role;
-use crate::registry::{Front, Registry};
+use crate::registry::{ProcessKind, Registry};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -61,7 +61,7 @@ pub async fn run(settings: &Settings, options: Options) -> Result<ExitCode> {
         }
     };
     let mut terminated = Box::pin(super::termination()?);
-    let registry = Registry::new(super::resources(settings)?, Front::Run);
+    let registry = Registry::new(super::resources(settings)?, ProcessKind::Run);
     let outcome = async {
         let link = tokio::select! {
             link = registry.link_as(Role::Script) => link?,

@@ -13,8 +13,7 @@ use super::accounts::Account;
 use super::api_entry::ApiEntry;
 use super::auth::{Auth, HeadersHelper};
 use super::expand::Expander;
-use crate::util::env_file;
-use crate::util::secrets;
+use crate::util::{env_file, secrets};
 
 /// Programs whose arguments are about another machine, where `~` is another folder.
 const RUNS_ELSEWHERE: [&str; 3] = ["ssh", "kubectl", "wsl.exe"];

@@ -311,9 +311,12 @@ fn missing_name(error: &Exception) -> Option<String> {
 
 async fn shown_of(display: Display, last: bool, wants_images: bool) -> Shown {
     match display {
-        Display::Value { text, data, markup } => {
-            Shown::Value { text: hide_granted(text), data: data.map(hide_granted_in_json), markup: markup.map(hide_granted_in_json), last }
-        }
+        Display::Value { text, data, markup } => Shown::Value {
+            text: hide_granted(text),
+            data: data.map(hide_granted_in_json),
+            markup: markup.map(hide_granted_in_json),
+            last,
+        },
         Display::Image { .. } if !wants_images => Shown::note(TOO_MANY_IMAGES),
         Display::Image { data, mime_type } => {
             let image = spawn_blocking(|| images::acceptable(data)).await.map_err(Into::into).flatten();

@@ -170,7 +170,7 @@ mod tests {
         let mut variables = Variables::default();
         let mut announcements = Announcements::default();
         let names = Names { changed: [("x".into(), 1)].into(), ..Names::default() };
-        announcements.meet(AgentId::Peer(1));
+        announcements.add_agent(AgentId::Peer(1));
         variables.note_run(&queued_cell(10, "agent"), 1, &names, &mut announcements);
         variables.note_edit(10, "x = 2", &mut announcements);
         let sender = Sender { role: Role::Screen, author: PERSON.into(), ..Sender::agent(2) };

@@ -50,7 +50,7 @@ impl Announcements {
     }
 
     /// True if it is new here.
-    pub fn meet(&mut self, agent_id: AgentId) -> bool {
+    pub fn add_agent(&mut self, agent_id: AgentId) -> bool {
         if self.heard.len() > MAX_LISTENERS {
             self.heard.retain(|agent_id, _| matches!(agent_id, AgentId::Peer(_)));
         }
@@ -91,7 +91,7 @@ mod tests {
         let [first, second, late] = [1, 2, 3].map(AgentId::Peer);
         announcements.announce("lost".into());
         announcements.mention("before their time".into());
-        assert!(announcements.meet(first.clone()) && announcements.meet(second.clone()));
+        assert!(announcements.add_agent(first.clone()) && announcements.add_agent(second.clone()));
         announcements.mention("ran".into());
         assert_eq!(announcements.take(first.clone()), "[lost]\n[ran]\n");
         assert_eq!(
@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn what_does_not_fit_is_counted() {
         let mut announcements = Announcements::default();
-        announcements.meet(AgentId::Peer(1));
+        announcements.add_agent(AgentId::Peer(1));
         for number in 0..MAX_ITEMS + 3 {
             announcements.announce(number.to_string());
         }

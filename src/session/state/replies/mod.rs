@@ -105,7 +105,7 @@ impl Replies {
 
     fn open(&mut self, id: CellId, sender: &Sender, wait: Option<Duration>, purpose: Purpose) {
         let due = wait.map(|wait| Instant::now() + wait);
-        let is_the_agents_first = self.announcements.meet(sender.agent_id());
+        let is_the_agents_first = self.announcements.add_agent(sender.agent_id());
         self.pending.push(PendingReply { id, sender: sender.clone(), due, purpose, is_the_agents_first });
     }
 
