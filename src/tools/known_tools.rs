@@ -106,6 +106,12 @@ impl KnownTools {
         self.seen.trust(shown)
     }
 
+    /// False only if [`Self::reload_trust`] has nothing to do. It never waits.
+    pub fn may_have_new_trust(&self) -> bool {
+        let Ok(current) = self.current.try_lock() else { return true };
+        current.as_ref().is_some_and(|checked| checked.unsettled.is_some())
+    }
+
     /// Notices what the user has trusted since, in any process. True if there was something.
     pub fn reload_trust(&self) -> bool {
         let mut current = locked(&self.current);

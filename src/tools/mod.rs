@@ -106,12 +106,23 @@ impl Servers {
         }
     }
 
+    /// Whether [`Self::refresh`] would change nothing. It reads only the files' times, which is quicker than waking
+    /// another thread.
+    pub fn is_up_to_date(&self) -> bool {
+        let current = self.current();
+        let is_settled = |named: &NamedServer| !named.server.tools.may_have_new_trust();
+        // A refresh that is under way may not have retired the old servers yet.
+        current.servers.iter().all(is_settled) && !current.discovery.is_outdated() && self.refreshing.try_lock().is_ok()
+    }
+
     /// For calls, which may come by the thousand. The lock is fair, which keeps them in order.
     async fn refresh_throttled(self: &Arc<Self>) {
         let mut last = self.refreshed_for_calls.lock().await;
         if last.is_none_or(|last| last.elapsed() > REFRESH_INTERVAL) {
-            let servers = self.clone();
-            let _ = tokio::task::spawn_blocking(move || servers.refresh()).await;
+            if !self.is_up_to_date() {
+                let servers = self.clone();
+                let _ = tokio::task::spawn_blocking(move || servers.refresh()).await;
+            }
             *last = Some(Instant::now());
         }
     }

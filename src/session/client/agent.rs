@@ -97,7 +97,6 @@ impl Agent {
         let cell = submission.cell;
         let (listener, updates) = mpsc::unbounded_channel();
         locked(&link.listeners).as_mut().map(|listeners| listeners.insert(cell, listener));
-        let _ = link.ops.send(Op::Introduce(submission.author.clone()));
         let _ = link.ops.send(Op::Run(submission));
         Ok(Turn { cell, link, updates })
     }

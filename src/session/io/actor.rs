@@ -246,21 +246,39 @@ impl Actor {
     }
 
     fn carry_out_effects(&mut self) {
-        let effects = self.core.take_effects();
+        let effects = self.take_effects();
         // First, so that nobody who has had a reply still finds the session busy.
         let status = self.core.status();
         self.kernel.follow_grants(&status.grants);
         let status = self.publisher.publish(status);
+        // The kernel hears first, and the journal's thread is woken once.
+        let mut dispatches = Vec::new();
+        let mut works = Vec::new();
         for effect in effects {
             match effect {
-                Effect::Dispatch(dispatch) => self.writer.dispatch(dispatch),
                 Effect::Command(command) => self.kernel.execute(command),
-                Effect::Work(work) => self.start(work),
+                Effect::Dispatch(dispatch) => dispatches.push(dispatch),
+                Effect::Work(work) => works.push(work),
             }
         }
-        if let Some(status) = status {
-            self.writer.dispatch(Dispatch::Status(status.into()));
+        dispatches.extend(status.map(|status| Dispatch::Status(status.into())));
+        self.writer.dispatch(dispatches);
+        for work in works {
+            self.start(work);
         }
+    }
+
+    /// Where no file has changed since the last cell, the next one is prepared at once.
+    fn take_effects(&mut self) -> Vec<Effect> {
+        let mut effects = self.core.take_effects();
+        if let Some(place) = effects.iter().position(|effect| matches!(effect, Effect::Work(Work::Prepare)))
+            && let Some(prepared) = self.jobs.services().preparer.prepare_if_unchanged()
+        {
+            effects.remove(place);
+            self.core.handle(prepared);
+            effects.extend(self.core.take_effects());
+        }
+        effects
     }
 
     fn start(&mut self, work: Work) {
@@ -295,7 +313,7 @@ impl Actor {
                 let writer = self.writer.clone();
                 spawn_blocking(move || {
                     let found = files.diff_for_screen(number, path.clone());
-                    writer.dispatch(Dispatch::Tell(peer, Notice::Found(Query::Diff { number, path }, found)));
+                    writer.dispatch(vec![Dispatch::Tell(peer, Notice::Found(Query::Diff { number, path }, found))]);
                 });
             }
             Work::Explore(peer, query) => {
@@ -341,7 +359,7 @@ async fn report_servers(
         }
         let upstream = upstream.clone();
         if let Ok(report) = spawn_blocking(move || upstream.report()).await {
-            writer.dispatch(Dispatch::TellAll(Role::Screen, Notice::Servers(report)));
+            writer.dispatch(vec![Dispatch::TellAll(Role::Screen, Notice::Servers(report))]);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads, before each cell, the files that it depends on. It blocks, so it runs on a thread of the pool.
+//! Reads, before each cell, the files that it depends on.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -29,8 +29,19 @@ impl Preparer {
         locked(&self.saved_tools).take();
     }
 
+    /// `None` if a config file or the saved tools must be read first, which [`Self::prepare`] does.
+    pub fn prepare_if_unchanged(&self) -> Option<Input> {
+        let has_tools = self.recorded.is_some() || locked(&self.saved_tools).is_some();
+        (has_tools && self.upstream.is_up_to_date()).then(|| self.prepared())
+    }
+
+    /// It waits for the disk, so it runs on a thread of the pool.
     pub fn prepare(&self) -> Input {
         self.upstream.refresh();
+        self.prepared()
+    }
+
+    fn prepared(&self) -> Input {
         let mut servers = self.upstream.variables();
         let mut warnings = Vec::new();
         let tools = match &self.recorded {

@@ -24,7 +24,7 @@ const IDLE_BEFORE_TRIM: Duration = Duration::from_millis(300);
 const OVERHEAD: usize = 300;
 
 enum Message {
-    Dispatch(Box<Dispatch>),
+    Dispatch(Vec<Dispatch>),
     /// Runs once everything before it is committed.
     Apply(Box<dyn FnOnce(&mut Subscribers) + Send>),
     Close(oneshot::Sender<()>),
@@ -54,16 +54,14 @@ impl Writer {
         Ok(Self { messages, thread: thread.context("cannot start a thread")?.thread().clone(), backlog })
     }
 
-    pub fn dispatch(&self, dispatch: Dispatch) {
-        let (size, is_awaited) = match &dispatch {
-            Dispatch::Event { event, .. } => (event.size(), matches!(event, Event::Finished { .. })),
-            Dispatch::Tell(_, notice) => (link::size_of(notice), true),
-            Dispatch::TellAll(_, notice) => (link::size_of(notice), false),
-            Dispatch::Keep { text, .. } => (text.len(), false),
-            Dispatch::Follow(..) | Dispatch::Status(_) => (0, false),
-        };
-        self.send(Message::Dispatch(dispatch.into()), size);
-        if is_awaited {
+    pub fn dispatch(&self, dispatches: Vec<Dispatch>) {
+        if dispatches.is_empty() {
+            return;
+        }
+        let size = dispatches.iter().map(|dispatch| size_of(dispatch) + OVERHEAD).sum();
+        let is_urgent = size >= MAX_BATCH || dispatches.iter().any(is_awaited);
+        self.send(Message::Dispatch(dispatches), size);
+        if is_urgent {
             self.thread.unpark();
         }
     }
@@ -105,6 +103,19 @@ impl Writer {
     }
 }
 
+fn size_of(dispatch: &Dispatch) -> usize {
+    match dispatch {
+        Dispatch::Event { event, .. } => event.size(),
+        Dispatch::Tell(_, notice) | Dispatch::TellAll(_, notice) => link::size_of(notice),
+        Dispatch::Keep { text, .. } => text.len(),
+        Dispatch::Follow(..) | Dispatch::Status(_) => 0,
+    }
+}
+
+fn is_awaited(dispatch: &Dispatch) -> bool {
+    matches!(dispatch, Dispatch::Tell(..) | Dispatch::Event { event: Event::Finished { .. }, .. })
+}
+
 fn work(
     mut subscribers: Subscribers,
     incoming: &mpsc::Receiver<(Message, usize)>,
@@ -117,7 +128,11 @@ fn work(
         let mut batch = 0;
         for (message, size) in std::iter::once(first).chain(incoming.try_iter()) {
             match message {
-                Message::Dispatch(dispatch) => subscribers.dispatch(*dispatch),
+                Message::Dispatch(dispatches) => {
+                    for dispatch in dispatches {
+                        subscribers.dispatch(dispatch);
+                    }
+                }
                 Message::Apply(action) => {
                     commit(&mut subscribers);
                     action(&mut subscribers);

@@ -385,6 +385,9 @@ impl Core {
     fn submit(&mut self, peer: PeerId, role: Role, submission: Submission) {
         let limits = self.policy.limits_for_cell(peer, &submission);
         let Submission { cell, source, author, kind, invocation, .. } = submission;
+        if role == Role::Agent {
+            self.peers.introduce(peer, &author);
+        }
         let author = if role == Role::Agent { agent_name(&author) } else { tidy_name(&author) };
         let sender = Sender { peer, role, author, kind };
         let only_waits = role == Role::Agent && source.trim().is_empty();
