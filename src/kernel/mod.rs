@@ -33,7 +33,7 @@ use tunnel::Tunnels;
 pub use tunnel::{Connector, Stream, Tunnel};
 pub use workspace::{FileError, FileErrorKind, GitView, MaskedFile, MountedWorkspace, ProjectView};
 
-use crate::protocol::Invocation;
+use crate::protocol::{Answer, Invocation};
 use crate::sandbox::{Backend, Chunk, Sandbox, SandboxOptions};
 
 const BOOT: &str = include_str!("../../sandbox-image/boot.py");
@@ -243,20 +243,18 @@ impl Kernel {
         self.send(wire::INSPECT, id, serde_json::json!({"path": path, "prefix": prefix}).to_string().as_bytes());
     }
 
-    /// Answers a request with a value's JSON, or with the message of the error to raise.
-    pub fn answer(&mut self, id: u64, answer: Result<Arc<String>, &str>) {
-        let (kind, text) = match &answer {
-            Ok(json) => (wire::REPLY, json.as_str()),
-            Err(message) => (wire::FAILURE, *message),
+    pub fn answer(&mut self, id: u64, answer: Answer) {
+        let shared = |text| Bytes::from_owner(SharedText(text));
+        let (kind, payload) = match answer {
+            Answer::Value(json) => (wire::REPLY, shared(json)),
+            Answer::Text(text) => (wire::TEXT, shared(text)),
+            Answer::Error(message) => (wire::FAILURE, message.into()),
+            Answer::Abridged { .. } => (wire::FAILURE, "the record has only the start of this result".into()),
         };
-        if self.shortcut.as_mut().is_some_and(|shortcut| shortcut.answer(kind, id, text.as_bytes())) {
-            return;
-        }
-        // A connection that the request has closed must be seen to be closed.
-        self.outbox.send(self.tunnels.take_waiting());
-        match answer {
-            Ok(json) => self.outbox.send(wire::encode_reply(id, Bytes::from_owner(SharedText(json)))),
-            Err(message) => self.send(wire::FAILURE, id, message.as_bytes()),
+        if !self.shortcut.as_mut().is_some_and(|shortcut| shortcut.answer(kind, id, &payload)) {
+            // A connection that the request has closed must be seen to be closed.
+            self.outbox.send(self.tunnels.take_waiting());
+            self.outbox.send(wire::encode_answer(kind, id, payload));
         }
     }
 

@@ -19,6 +19,7 @@ pub const WORKSPACE: u8 = 9;
 pub const RERUN: u8 = 10;
 pub const END_RESUME: u8 = 11;
 pub const RESTART: u8 = 12;
+pub const TEXT: u8 = 14;
 pub const DETOUR: u8 = 50;
 pub const VARIABLES: u8 = 58;
 pub const CERTIFICATES: u8 = 59;
@@ -52,13 +53,13 @@ pub fn encode(kind: u8, id: u64, payload: &[u8]) -> Bytes {
     [&header(kind, id, payload.len()), payload].concat().into()
 }
 
-/// A long reply goes in parts, so that the supervisor passes it on as it comes and never holds it whole.
-pub fn encode_reply(id: u64, mut payload: Bytes) -> Vec<Bytes> {
+/// A long answer goes in parts, so that the supervisor passes it on as it comes and never holds it whole.
+pub fn encode_answer(kind: u8, id: u64, mut payload: Bytes) -> Vec<Bytes> {
     let mut pieces = Vec::new();
     while payload.len() > PART_SIZE {
         pieces.extend([header(PART, id, PART_SIZE).into(), payload.split_to(PART_SIZE)]);
     }
-    pieces.push(encode(REPLY, id, &payload));
+    pieces.push(encode(kind, id, &payload));
     pieces
 }
 
@@ -119,7 +120,7 @@ mod tests {
     fn the_parts_of_a_reply_add_up() {
         for size in [0, PART_SIZE, PART_SIZE + 1, 3 * PART_SIZE] {
             let payload: Vec<u8> = (0..size).map(|place| (place % 251) as u8).collect();
-            let mut buffer = BytesMut::from(&encode_reply(9, payload.clone().into()).concat()[..]);
+            let mut buffer = BytesMut::from(&encode_answer(REPLY, 9, payload.clone().into()).concat()[..]);
             let frames: Vec<_> = std::iter::from_fn(|| decode(&mut buffer).unwrap()).collect();
             assert_eq!(frames.iter().position(|frame| frame.kind != PART), Some(frames.len() - 1));
             assert_eq!(frames.into_iter().flat_map(|frame| frame.payload).collect::<Vec<_>>(), payload);

@@ -364,6 +364,8 @@ fn is_zero(count: &u64) -> bool {
 pub enum Answer {
     /// A `CellValue` as JSON. Making an `Arc<str>` would copy it.
     Value(Arc<String>),
+    /// A value that is one long string. It reaches the cell as it is, and the record with one escaping and not two.
+    Text(Arc<String>),
     Error(String),
     /// The start of a value that is too large for a screen to hold.
     Abridged {
@@ -373,9 +375,12 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// A string of more bytes than this is a [`Self::Text`].
+    pub const LONG_TEXT: usize = MAX_ABRIDGED;
+
     pub fn bytes(&self) -> u64 {
         match self {
-            Self::Value(json) => json.len() as u64,
+            Self::Value(text) | Self::Text(text) => text.len() as u64,
             Self::Error(message) => message.len() as u64,
             Self::Abridged { bytes, .. } => *bytes,
         }
@@ -390,10 +395,10 @@ impl Answer {
     }
 
     fn abridge(&mut self) {
-        if let Self::Value(json) = self
-            && json.len() > MAX_ABRIDGED
+        if let Self::Value(text) | Self::Text(text) = self
+            && text.len() > MAX_ABRIDGED
         {
-            *self = Self::Abridged { bytes: json.len() as u64, head: crate::util::text::shorten(json, ABRIDGED_HEAD) };
+            *self = Self::Abridged { bytes: text.len() as u64, head: crate::util::text::shorten(text, ABRIDGED_HEAD) };
         }
     }
 }

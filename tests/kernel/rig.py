@@ -27,7 +27,7 @@ def _code_as_in_a_sandbox(loader, name, usual=SourceFileLoader.get_code):
 SourceFileLoader.get_code = _code_as_in_a_sandbox
 
 from sandbook_kernel.api import cell_globals  # noqa: E402
-from sandbook_kernel.transport import link  # noqa: E402
+from sandbook_kernel.transport import link, wire  # noqa: E402
 from sandbook_kernel.worker.interpreter import Interpreter, Outcome  # noqa: E402
 from sandbook_kernel.worker.reserve import Reserve  # noqa: E402
 
@@ -51,7 +51,7 @@ class Host:
         pass
 
     def give(self, answer, value):
-        answer.settle(False, json.dumps({"value": value}).encode())
+        answer.settle(wire.REPLY, json.dumps({"value": value}).encode())
 
     def late(self, answer, value, seconds=0.003):
         self.overtaken += any(earlier.payload is None for earlier in self._late)
@@ -64,17 +64,17 @@ class Host:
         self.late(answer, None)
 
     def plain(self, answer, plain):
-        answer.settle(False, json.dumps(plain).encode())
+        answer.settle(wire.REPLY, json.dumps(plain).encode())
 
     def fail(self, answer):
-        answer.settle(True, b"it failed")
+        answer.settle(wire.FAILURE, b"it failed")
 
     def show(self, answer, arguments):
         self.shown.append(arguments["shown"])
         self.give(answer, None)
 
     def meet(self, answer, count, value):
-        alarm = threading.Timer(20, answer.settle, [True, b"the calls did not overlap"])
+        alarm = threading.Timer(20, answer.settle, [wire.FAILURE, b"the calls did not overlap"])
         alarm.daemon = True
         alarm.start()
         self._meeting.append((answer, value, alarm))

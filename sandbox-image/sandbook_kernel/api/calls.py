@@ -7,7 +7,7 @@ import os
 import sys
 
 from .. import KERNEL_FILE_PREFIX
-from ..transport import codec, link
+from ..transport import codec, link, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def decode(answer: link.Answer, error: type[Exception], tool: str | None = None)
     payload = answer.wait()
     if answer.failed:
         raise error(payload.decode())
-    plain = codec.loads(payload)
+    plain: Any = {"value": payload.decode()} if answer.kind == wire.TEXT else codec.loads(payload)
     if "noted" in plain:
         note, plain = plain["noted"]
         if note not in _notes_given:

@@ -214,7 +214,7 @@ class Supervisor:
         elif not (data := self.read(self.host_in)):
             os._exit(0)
         for kind, number, payload in self.host_decoder.feed(data):
-            if kind in (wire.PART, wire.REPLY, wire.FAILURE):
+            if kind == wire.PART or kind in wire.ANSWERS:
                 for channel in self.channels.values():
                     if channel.number == number >> 32:
                         self.send(channel, wire.frame(kind, number & 0xFFFFFFFF, payload))

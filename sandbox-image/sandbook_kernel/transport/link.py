@@ -31,12 +31,16 @@ class Answer:
         self._latch = _thread.allocate_lock()
         self._latch.acquire()
         self._callbacks: list[Callable[[], None]] = []
-        self.failed = False
+        self.kind = wire.REPLY
         self.payload: bytes | bytearray | None = None
         self.parts = bytearray()
         # Set while nobody has either read the answer there, or asked for it to come the long way.
         self.shortcut: Shortcut | None = None
         self._has_read_shortcut = False
+
+    @property
+    def failed(self) -> bool:
+        return self.kind == wire.FAILURE
 
     def _take_from_shortcut(self, seconds: float | None) -> None:
         shortcut = self.shortcut
@@ -59,7 +63,7 @@ class Answer:
         while self.payload is None:
             if self._link is not _current:
                 self.parts.clear()
-                self.settle(True, b"the call was lost: it was made before a fork or a rollback")
+                self.settle(wire.FAILURE, b"the call was lost: it was made before a fork or a rollback")
             with self._latch:
                 pass
         return self.payload
@@ -78,14 +82,14 @@ class Answer:
         if self.payload is not None or self._link is not _current:
             callback()
 
-    def settle(self, failed: bool, rest: bytes) -> None:
-        self.fill(failed, rest)
+    def settle(self, kind: int, rest: bytes) -> None:
+        self.fill(kind, rest)
         self.announce()
 
-    def fill(self, failed: bool, rest: bytes) -> None:
+    def fill(self, kind: int, rest: bytes) -> None:
         if self.parts:
             self.parts += rest
-        self.failed = failed
+        self.kind = kind
         self.payload = self.parts or rest
 
     def announce(self) -> None:
@@ -152,7 +156,7 @@ class Link:
     def settle(self, number: int, kind: int, rest: bytes) -> None:
         # After a detour, an answer can come both ways.
         if answer := self._waiting.get(number):
-            answer.fill(kind == wire.FAILURE, rest)
+            answer.fill(kind, rest)
             if self._waiting.pop(number, None):
                 answer.announce()
 
@@ -162,7 +166,7 @@ class Link:
         try:
             while data := os.read(self.fd, 1 << 16):
                 for kind, number, payload in decoder.feed(data):
-                    if kind in (wire.REPLY, wire.FAILURE):
+                    if kind in wire.ANSWERS:
                         self.settle(number, kind, payload)
                     elif kind == wire.PART:
                         self._waiting[number].parts += payload

@@ -10,8 +10,11 @@ MAX_PAYLOAD = 96 << 20
 
 # From the host.
 SETUP, RUN, INTERRUPT, UNDO, REPLY, FAILURE, INSPECT = 1, 2, 3, 4, 5, 6, 7
-# The start of a long answer. Its REPLY has the rest.
+# The start of a long answer, whose own frame has the rest.
 PART = 8
+# An answer that is one long string, in UTF-8 and not in JSON.
+TEXT = 14
+ANSWERS = (REPLY, TEXT, FAILURE)
 # How the workspace is mounted.
 WORKSPACE = 9
 # A cell of a resume, the end of the resume, and a fresh Python in the same sandbox.

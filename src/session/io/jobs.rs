@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures::future::{AbortHandle, BoxFuture, abortable};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use serde_json::Value;
 
 use super::lanes::Lanes;
 use super::preparer::Preparer;
@@ -205,8 +206,9 @@ impl Jobs {
 }
 
 fn answered(result: Result<CellValue>) -> Ended {
-    Ended::Answered(match result.and_then(|plain| Ok(serde_json::to_string(&plain)?)) {
-        Ok(json) => Answer::Value(json.into()),
-        Err(error) => Answer::Error(format!("{error:#}")),
-    })
+    let answer = result.and_then(|value| match value {
+        CellValue::Value(Value::String(text)) if text.len() > Answer::LONG_TEXT => Ok(Answer::Text(text.into())),
+        value => Ok(Answer::Value(serde_json::to_string(&value)?.into())),
+    });
+    Ended::Answered(answer.unwrap_or_else(|error| Answer::Error(format!("{error:#}"))))
 }

@@ -18,7 +18,7 @@ use super::mounting::Mounting;
 use crate::config::Settings;
 use crate::grants::{Files, GrantClient, GrantMessage, Packages, network};
 use crate::kernel::{Done, Exception, Kernel, Message};
-use crate::protocol::{Answer, CellRequest, Display, HeldGrant, Request, SandboxStatus, Shown};
+use crate::protocol::{CellRequest, Display, HeldGrant, Request, SandboxStatus, Shown};
 use crate::sandbox::{Backends, SandboxOptions};
 use crate::session::state::cells::Outcome;
 use crate::session::state::cells::run::{MAX_IMAGES, TOO_MANY_IMAGES};
@@ -102,11 +102,7 @@ impl KernelLink {
             (Command::Inspect { id, path, prefix }, State::Up(kernel, _)) => {
                 kernel.inspect(id, &path, prefix.as_deref())
             }
-            (Command::Answer(id, answer), State::Up(kernel, _)) => match answer {
-                Answer::Value(json) => kernel.answer(id, Ok(json)),
-                Answer::Error(message) => kernel.answer(id, Err(&message)),
-                Answer::Abridged { .. } => kernel.answer(id, Err("the record has only the start of this result")),
-            },
+            (Command::Answer(id, answer), State::Up(kernel, _)) => kernel.answer(id, answer),
         }
     }
 

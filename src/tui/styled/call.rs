@@ -47,7 +47,7 @@ pub fn as_python(call: &Call) -> Option<String> {
 /// What the server answered, as far as the screen holds it.
 pub fn answer_text(call: &Call) -> &str {
     match &call.answer {
-        Some(Answer::Value(json)) => json,
+        Some(Answer::Value(text) | Answer::Text(text)) => text,
         Some(Answer::Error(text) | Answer::Abridged { head: text, .. }) => text,
         None => "",
     }

@@ -130,6 +130,7 @@ fn call_tree(call: &Call) -> Tree {
     let mut page = json!({"arguments": parse(&call.arguments)});
     match &call.answer {
         Some(Answer::Value(json)) => page["result"] = unwrapped(parse(json)),
+        Some(Answer::Text(text)) => page["result"] = text.as_str().into(),
         Some(Answer::Error(message)) => page["error"] = message.as_str().into(),
         Some(Answer::Abridged { bytes, head }) => {
             page[format!("result ({}; the start)", text::size(*bytes))] = head.as_str().into()
