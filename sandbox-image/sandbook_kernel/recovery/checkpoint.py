@@ -77,19 +77,21 @@ def flush_files() -> None:
             return  # The checkpoint tries again, and reports it.
 
 
-def take(output_fd: int) -> Checkpoint | None:
+def take(output_fd: int, commands_fd: int) -> Checkpoint | None:
     """Returns None in the worker at once, and the checkpoint in the copy if it is ever woken."""
     random = sys.modules.get("random")
     random_state = random.getstate() if random and hasattr(random, "getstate") else None
     connection = link.current()
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ALL_SIGNALS)
     try:
-        checkpoint = Checkpoint((0, 1, 2, output_fd, connection.fd, link.door.fileno(), *shortcut.DESCRIPTORS))
+        to_supervisor = (output_fd, commands_fd, connection.fd, link.door.fileno())
+        checkpoint = Checkpoint((0, 1, 2, *to_supervisor, *shortcut.DESCRIPTORS))
         with connection.send_lock, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if not _fork_orphan(checkpoint, connection.fd):
                 return None
         os.close(connection.fd)
+        os.close(commands_fd)
         # A copy that held a cell's pipe open would keep its reader from ever seeing the end.
         descriptors.disable(checkpoint.channels)
         _signal.sigwait({_signal.SIGUSR1})

@@ -78,6 +78,9 @@ class Supervisor:
         self.workers = WorkerManager(lambda: self.fork_worker(output_writer))
 
         self.worker: Channel | None = None
+        # A worker opens this just before its channel, and its main thread reads it between cells.
+        self.commands = Channel(-1, 0)
+        self.grant_changes = 0
         self.setup = b""
         self.workspace = b""
         self.variables = b""
@@ -263,15 +266,23 @@ class Supervisor:
             if kind == wire.UNDO:
                 self.undo()
                 continue
-            message = wire.frame(kind, number, payload)
             if kind == wire.SETUP:
-                self.setup = message
+                self.setup = wire.frame(kind, number, payload)
             elif kind == wire.SCRIPT:
                 is_terminal = codec.loads(payload)["invocation"]["input_is_terminal"]
                 self.tell_host(self.loaded_script_pipes().open(number, is_terminal, self.listener))
             elif kind == wire.VARIABLES:
-                self.variables = message
-            self.send(self.worker, message)
+                self.variables = payload
+            if kind in (wire.WORKSPACE, wire.VARIABLES):
+                self.send_grant_change(self.worker, kind, payload)
+            else:
+                self.send(self.commands, wire.frame(kind, number, payload))
+
+    def send_grant_change(self, worker: Channel, kind: int, payload: bytes) -> None:
+        """It goes both ways, since it must take effect before later answers and also before later commands."""
+        self.grant_changes += 1
+        for channel in (worker, self.commands):
+            self.send(channel, wire.frame(kind, self.grant_changes, payload))
 
     def undo(self) -> None:
         if self.workers.undo():
@@ -295,7 +306,9 @@ class Supervisor:
         while self.reports:
             kind, number, report = self.reports.pop(0)
             self.tell_host(wire.frame(kind, number, codec.dumps({**report, "rollback": rollback}).encode()))
-        self.send(channel, wire.frame(wire.NUMBERED, channel.number) + self.variables + self.setup)
+        if self.variables:
+            self.send_grant_change(channel, wire.VARIABLES, self.variables)
+        self.send(self.commands, wire.frame(wire.NUMBERED, channel.number) + self.setup)
         self.release_held()
 
     def accept(self) -> None:
@@ -312,6 +325,8 @@ class Supervisor:
         self.channels_made += 1
         self.channels[fd] = Channel(fd, self.channels_made)
         self.poller.register(fd, select.POLLIN)
+        if purpose == wire.DOOR_COMMANDS:
+            self.commands = self.channels[fd]
 
     def send(self, channel: Channel, message: bytes) -> None:
         was_blocked = bool(channel.unsent)
@@ -336,7 +351,9 @@ class Supervisor:
         if not data:
             self.poller.unregister(channel.fd)
             os.close(self.channels.pop(channel.fd).fd)
-            if channel is self.worker:
+            if channel is self.commands:
+                self.commands = Channel(-1, 0)
+            elif channel is self.worker:
                 self.worker = None
                 self.workers.signal_worker(_signal.SIGKILL)
             return False
@@ -357,8 +374,6 @@ class Supervisor:
             self.end_cell()
         elif kind == wire.CHECKPOINT:
             self.workers.add_checkpoint(number)
-            if not self.running:
-                self.send(channel, wire.frame(wire.REHEARSE))
             self.release_held()
         elif kind in (wire.INSPECTED, wire.INPUT_WANTED, wire.EXITED):
             self.tell_host(self.take_output() + wire.frame(kind, number, payload))

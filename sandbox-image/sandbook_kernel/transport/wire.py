@@ -28,7 +28,7 @@ READY, OUTPUT, REQUEST, CANCEL, DONE, DIED, UNDONE, INSPECTED = 20, 21, 22, 23, 
 # To the host, for `sandbook run`.
 ERROR_OUTPUT, INPUT_WANTED, EXITED = 92, 93, 94
 # From the worker to the supervisor, and back.
-CHECKPOINT, REHEARSE, NUMBERED = 40, 41, 42
+CHECKPOINT, NUMBERED = 40, 42
 # Both ways, on the shortcut: the answer goes through the supervisor.
 DETOUR = 50
 # From the host: the variables that are granted, and the authorities that HTTPS is to trust.
@@ -36,7 +36,7 @@ VARIABLES, CERTIFICATES = 58, 59
 # Both ways, about one connection. `src/kernel/tunnel.rs` says what each means.
 OPEN, DATA, ACKNOWLEDGE, END, CLOSE, CONNECT, CONNECTED, HANDED = 60, 61, 62, 63, 64, 65, 66, 67
 # What else a descriptor can be that comes through the supervisor's door, besides a process's connection.
-DOOR_LISTENER, DOOR_BROKER = b"L", b"B"
+DOOR_LISTENER, DOOR_BROKER, DOOR_COMMANDS = b"L", b"B", b"C"
 
 
 def frame(kind: int, number: int = 0, payload: bytes = b"") -> bytes:

@@ -57,7 +57,6 @@ class SessionLoop:
         self._loop = _new_loop()
         self._cell: asyncio.Task[Any] | None = None
         self._interrupted = False
-        self._idle = False
         self._gathers: list[asyncio.Future[Any]] = []
         self._make_asyncio_forgiving()
         self.prepare()
@@ -69,23 +68,16 @@ class SessionLoop:
             asyncio.set_event_loop(self._loop)
         self._gathers.clear()
 
-    def turn_until(self, has_work: Callable[[], bool]) -> None:
-        """Keeps tasks running between cells."""
+    def turn_until_readable(self, fd: int) -> None:
+        """Keeps tasks running between cells. It returns early if one of them stops the loop."""
+        self._loop.add_reader(fd, self._loop.stop)
         try:
-            self._idle = True
-            while not has_work() and not self._loop.is_closed():
-                self._loop.run_forever()
+            self._loop.run_forever()
         finally:
-            self._idle = False
+            self._loop.remove_reader(fd)
 
-    def wake(self) -> None:
-        if self._idle:
-            with contextlib.suppress(RuntimeError):  # A cell closed the loop.
-                self._loop.call_soon_threadsafe(self._stop_if_idle)
-
-    def _stop_if_idle(self) -> None:
-        if self._idle:
-            self._loop.stop()
+    def is_closed(self) -> bool:
+        return self._loop.is_closed()
 
     def run_cell(self, work: Awaitable[Any]) -> Any:
         # The error travels as a value, since asyncio drops the traceback of a cancellation.

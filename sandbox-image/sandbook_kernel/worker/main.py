@@ -9,7 +9,6 @@ import builtins
 import os
 import sys
 import warnings
-from _queue import SimpleQueue
 from types import ModuleType
 
 from ..api import cell_globals
@@ -17,6 +16,7 @@ from ..compiler import cells
 from ..packages import package_path
 from ..recovery import checkpoint, recorded_modules, recording
 from ..transport import codec, link, shortcut, wire
+from ..transport.commands import Commands
 from . import environment, filters, workspace
 from .interpreter import Interpreter, Outcome
 from .reserve import Reserve
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .script import Script
 
 # A fork keeps two cores busy for longer than a reply takes to reach the agent.
-REPLY_TIME = 0.002
+REPLY_MILLISECONDS = 2
 REHEARSAL = "value = [1 + 1]\nwrite(f'{value}'[:0])"
 
 
@@ -78,37 +78,42 @@ class Worker:
 
     def connect(self, rollback: dict[str, Any]) -> None:
         self.pid = os.getpid()
-        self.inbox: SimpleQueue[tuple[int, int, bytes]] = SimpleQueue()
-        self.silence = _thread.allocate_lock()
-        self.link = link.connect(self.door, self.receive)
+        self.last_grant_change = 0
+        self.changing_grants = _thread.allocate_lock()
+        self.commands = Commands(self.door)
+        self.link = link.connect(self.door, self.follow_grant_change)
         self.report(wire.READY, self.pid, {"python": sys.version.split()[0], **rollback})
 
     @property
     def loop(self) -> SessionLoop | None:
         return self.interpreter.loop
 
-    def receive(self, kind: int, number: int, payload: bytes) -> None:
-        """Runs on the link's reader thread."""
-        if kind == wire.WORKSPACE:
-            return workspace.follow(payload)
-        if kind == wire.VARIABLES:
-            return environment.follow(payload)
-        self.inbox.put((kind, number, payload))
-        if self.silence.locked():
-            self.silence.release()
-        if self.loop:
-            self.loop.wake()
+    def follow_grant_change(self, kind: int, number: int, payload: bytes) -> None:
+        """Each comes to the main thread and to the link's reader, and the first to get it acts."""
+        with self.changing_grants:
+            if number > self.last_grant_change:
+                self.last_grant_change = number
+                (workspace if kind == wire.WORKSPACE else environment).follow(payload)
 
-    def serve(self) -> None:
+    def next_command(self) -> tuple[int, int, bytes]:
         while True:
             try:
-                if self.loop:
-                    self.loop.turn_until(lambda: not self.inbox.empty())
-                kind, number, payload = self.inbox.get()
+                if self.loop and not self.loop.is_closed():
+                    if not self.commands.wait(0):
+                        self.loop.turn_until_readable(self.commands.fd)
+                    has_come = self.commands.wait(0)
+                else:
+                    has_come = self.commands.wait(None)
             except BaseException:
                 # From a signal handler or a task that a cell left behind.
                 sys.excepthook(*sys.exc_info())
                 continue
+            if has_come and (command := self.commands.take()):
+                return command
+
+    def serve(self) -> None:
+        while True:
+            kind, number, payload = self.next_command()
             if kind == wire.SETUP:
                 self.set_up(codec.loads(payload))
             elif kind == wire.INSPECT:
@@ -117,8 +122,8 @@ class Worker:
                 self.report(wire.INSPECTED, number, answer(codec.loads(payload), vars(self.main)))
             elif kind == wire.NUMBERED and shortcut.DESCRIPTORS:
                 self.link.shortcut = shortcut.Shortcut(number)
-            elif kind == wire.REHEARSE:
-                self.rehearse()
+            elif kind in (wire.WORKSPACE, wire.VARIABLES):
+                self.follow_grant_change(kind, number, payload)
             elif kind == wire.RUN:
                 self.report(wire.DONE, number, self.run(number, payload.decode(), None))
                 self.take_checkpoint()
@@ -160,21 +165,22 @@ class Worker:
 
     def take_checkpoint(self) -> None:
         self.let_the_reply_pass()
-        while woken := checkpoint.take(self.streams.output_fd):
+        while woken := checkpoint.take(self.streams.output_fd, self.commands.fd):
             self.connect(self.take_over(woken))
+        self.rehearse()
 
     def let_the_reply_pass(self) -> None:
-        """Any message ends the wait, and is acted on only after the checkpoint."""
+        """Any command ends the wait, and is acted on only after the checkpoint."""
         try:
-            self.silence.acquire(blocking=False)
-            if self.inbox.empty():
-                self.silence.acquire(timeout=REPLY_TIME)
+            self.commands.wait(REPLY_MILLISECONDS)
         except BaseException:
             sys.excepthook(*sys.exc_info())  # From a signal handler that a cell left behind.
 
     def rehearse(self) -> None:
         """After a fork, each first write to a page copies it. This makes the usual ones before the next cell."""
         try:
+            if self.commands.wait(0):
+                return
             self.prepare()
             cell = cells.Cell(0, REHEARSAL, {"write": sys.stdout.write})
             cell.start(cell.parts[0])
