@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import io
 import os
 import sys
@@ -11,12 +12,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 NAMES = ("stdin", "stdout", "stderr")
+# Making their text runs no code that could print.
+PLAIN_TYPES = frozenset((str, int, float, bool, type(None)))
+
+_usual_print = print
 
 
 class Streams:
     def __init__(self) -> None:
         self.output_fd = os.dup(1)
         self._streams = [_open(fd) for fd in range(3)]
+        vars(builtins)["print"] = _Print(self._streams)
 
     def restore(self) -> None:
         for name in NAMES[1:]:
@@ -31,6 +37,34 @@ class Streams:
                 self._streams[fd] = _open(fd)
             setattr(sys, name, self._streams[fd])
             setattr(sys, f"__{name}__", self._streams[fd])
+
+
+class _Print:
+    """Writes a line with one system call, where `print` makes one for each value, space and line end."""
+
+    def __init__(self, streams: list[io.TextIOWrapper]) -> None:
+        self._streams = streams
+        self.__wrapped__ = _usual_print
+        self.__name__ = self.__qualname__ = "print"
+        self.__module__ = "builtins"
+        self.__doc__ = _usual_print.__doc__
+
+    def __call__(self, /, *values: object, **options: Any) -> None:
+        stdout = self._streams[1]
+        if options or sys.stdout is not stdout:
+            _usual_print(*values, **options)
+        elif len(values) == 1:
+            stdout.write("%s\n" % values)  # noqa: UP031, since an f-string would call a subclass's `__format__`
+        elif PLAIN_TYPES.issuperset(map(type, values)):
+            stdout.write(" ".join(map(str, values)) + "\n")
+        else:
+            _usual_print(*values)
+
+    def __reduce__(self) -> str:
+        return "print"
+
+    def __repr__(self) -> str:
+        return repr(_usual_print)
 
 
 def _open(fd: int) -> io.TextIOWrapper:
