@@ -19,6 +19,8 @@ use crate::util::files;
 
 static PACKAGE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sandbox-image/sandbook_kernel");
 const PRECOMPILE: &str = include_str!("../../sandbox-image/precompile.py");
+/// For the Python that the build found, if any. `boot.py` ignores it if it is for another version.
+const BUILT_IN_BYTECODE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernel.bytecode"));
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(5);
 const FORMAT: &str = "bytecode-1";
 
@@ -40,7 +42,7 @@ impl Code {
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = Bytes> + use<> {
-        let blocks = [self.sources.clone(), self.bytecode.clone().unwrap_or_default()];
+        let blocks = [self.sources.clone(), self.bytecode.clone().unwrap_or(Bytes::from_static(BUILT_IN_BYTECODE))];
         blocks.into_iter().flat_map(|block| [(block.len() as u32).to_be_bytes().to_vec().into(), block])
     }
 
