@@ -16,13 +16,16 @@ fn kept(world: &World, extension: &str) -> Vec<PathBuf> {
 #[test]
 fn later_launches_use_bytecode_unless_it_is_damaged() {
     let world = World::new();
-    assert_eq!([world.run(USES_BYTECODE).trim(), world.run(USES_BYTECODE).trim()], ["False", "True"]);
+    world.run("pass");
+    let whole = std::fs::read(&kept(&world, "bytecode-1")[0]).unwrap();
     for extension in ["bytecode-1", "json"] {
         let [file] = &kept(&world, extension)[..] else { panic!("not one .{extension} file was kept") };
         let content = std::fs::read(file).unwrap();
         std::fs::write(file, &content[..content.len() / 2]).unwrap();
     }
-    assert_eq!([world.run(USES_BYTECODE).trim(), world.run(USES_BYTECODE).trim()], ["False", "True"]);
+    world.run("pass");
+    assert_eq!(std::fs::read(&kept(&world, "bytecode-1")[0]).unwrap().len(), whole.len());
+    assert_eq!(world.run(USES_BYTECODE).trim(), "True");
     world.sandbook(&["run", "-c", "1 / 0"]).exits(1).has("1 / 0").lacks("sandbook_kernel");
 }
 

@@ -41,6 +41,7 @@ mod named;
 mod other_systems;
 mod packages;
 mod project;
+mod quick_paths;
 mod real_clients;
 mod record;
 mod remote;

@@ -181,7 +181,8 @@ fn remark(before: &Cell, after: &Cell, has_unrecorded_values: bool) -> Option<St
         .iter()
         .filter_map(|call| call.answer.as_ref())
         .chain(before.lookups.iter().map(|lookup| &lookup.answer));
-    let is_masked = |answer: &Answer| matches!(answer, Answer::Value(text) | Answer::Text(text) if text.contains(secrets::MASK));
+    let is_masked =
+        |answer: &Answer| matches!(answer, Answer::Value(text) | Answer::Text(text) if text.contains(secrets::MASK));
     let set: Vec<_> = after.names.changed.keys().collect();
     if has_unrecorded_values && !set.is_empty() {
         Some(format!("used the clock or randomness past what is recorded, so these may differ: {}", listed(&set)))
