@@ -45,6 +45,8 @@ def targets() -> list[Target]:
             )
         work = f"A warm cell with 2 GB of {kind}"
         found.append(Target(f"{work}, ms", times["full"], "no variables", times["empty"], 1.5))
-        # A checkpoint takes two forks, and an older one ends.
-        found.append(Target(f"{work}, right after another, ms", times["at once"], "one `os.fork`", times["fork"], 3))
+        # A fork of buffers in huge pages costs little more than the cell itself.
+        limit = 1.1 if kind == "small objects" else 3
+        work += ", right after another, ms"
+        found.append(Target(work, times["at once"], "one `os.fork`", times["fork"], limit))
     return found

@@ -1,5 +1,9 @@
-"""The same work done by sandbook, by direct MCP calls, by FastMCP's CodeMode and by ipykernel."""
+"""The same work done by sandbook, by direct MCP calls, by FastMCP's CodeMode, by ipykernel and by pydantic-monty.
 
+The floor is the bare steps with no sandbook, behind a `cat` each way in place of a host.
+"""
+
+import shlex
 import subprocess
 import sys
 import time
@@ -7,8 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 
+import psutil
 from jupyter_client.manager import KernelManager
-from rig import PROJECT, Client, Target, headless, in_turns, megabytes, milliseconds, place, upstream
+from rig import PROJECT, Client, Target, headless, in_turns, milliseconds, place, upstream
 
 Figures = dict[str, float]
 # A function that runs code and checks its output, and the id of the process behind it.
@@ -19,6 +24,7 @@ Cells = dict[str, str]
 CALLS = 300
 WARM_CELLS = 20
 PAUSE = 0.01
+BARE = [sys.executable, str(PROJECT / "benches/bare.py")]
 EXPECTED = {"warm": "2", "calls": str(CALLS - 1), "gather": "20", "print": "99999", "big": "10000000"}
 PLAIN = {"warm": "print(1 + 1)", "print": "for n in range(100_000): print(n)"}
 OURS = PLAIN | {
@@ -75,18 +81,36 @@ def ipykernel() -> Iterator[Running]:
 
 
 @contextmanager
-def direct() -> Iterator[Running]:
+def bare(command: list[str]) -> Iterator[Running]:
+    with place() as environment, Client(command, environment) as client:
+        yield client.cell, client.process.pid
+
+
+@contextmanager
+def direct(command: list[str], gathered: int) -> Iterator[Running]:
     def run(work: str, _: str) -> None:
         if work == "calls":
             for number in range(CALLS):
                 client.call("echo", str(number), value=number)
         elif work == "gather":
-            client.call("slow", "", seconds=0.1)
+            for reply in [client.send("tools/call", name="slow", arguments={"seconds": 0.1}) for _ in range(gathered)]:
+                reply.result()
         else:
             client.call("big", "x", size=10_000_000)
 
-    with place() as environment, Client(upstream(), environment) as client:
+    with place() as environment, Client(command, environment) as client:
         yield run, client.process.pid
+
+
+def relayed(command: list[str]) -> list[str]:
+    return ["sh", "-c", f"cat | {shlex.join(command)} | cat"]
+
+
+def tree_megabytes(pid: int) -> float:
+    """The PSS of a process and its descendants, in which a shared page counts once. The upstream server is left out."""
+    root = psutil.Process(pid)
+    own = (process for process in [root, *root.children(recursive=True)] if upstream()[2] not in process.cmdline())
+    return float(sum(process.memory_full_info().pss for process in own)) / 2**20
 
 
 def first_reply(launch: Launch, code: str) -> float:
@@ -96,10 +120,19 @@ def first_reply(launch: Launch, code: str) -> float:
         return (time.perf_counter() - start) * 1000
 
 
+def memory(launch: Launch, code: str) -> float:
+    """With no other subject running, since that would take a share of Python's pages."""
+    with launch() as (run, pid):
+        milliseconds(partial(run, code, EXPECTED["warm"]), WARM_CELLS, PAUSE)
+        time.sleep(0.2)  # For the last checkpoint.
+        return tree_megabytes(pid)
+
+
 def measure(subjects: dict[str, tuple[Launch, Cells]]) -> dict[str, Figures]:
     """By work, then by subject."""
     hosts = {name: (launch, cells["warm"]) for name, (launch, cells) in subjects.items() if "warm" in cells}
     figures = {"first": in_turns({name: partial(first_reply, *host) for name, host in hosts.items()})}
+    figures["memory"] = {name: memory(*host) for name, host in hosts.items()}
     with ExitStack() as stack:
         running = {name: stack.enter_context(launch()) for name, (launch, _) in subjects.items()}
         for work, expected in EXPECTED.items():
@@ -110,8 +143,6 @@ def measure(subjects: dict[str, tuple[Launch, Cells]]) -> dict[str, Figures]:
             }
             repeats = WARM_CELLS if work == "warm" else 1
             figures[work] = in_turns({name: partial(milliseconds, run, repeats, PAUSE) for name, run in runs.items()})
-            for key, field in ("memory", "VmRSS"), ("private", "RssAnon"):
-                figures.setdefault(key, {name: megabytes(running[name][1], field) for name in hosts})
     figures["calls"] = {name: total / CALLS for name, total in figures["calls"].items()}
     return figures
 
@@ -124,28 +155,31 @@ def targets(engines: list[str]) -> list[Target]:
         subjects: dict[str, tuple[Launch, Cells]] = {
             name: (partial(sandbook, homes.enter_context(place(name))), OURS) for name in sandboxes
         }
-        subjects |= {"direct": (direct, DIRECT), "FastMCP": (fastmcp, FASTMCP), "ipykernel": (ipykernel, PLAIN)}
+        subjects |= {
+            "direct": (partial(direct, upstream(), 1), DIRECT),
+            "FastMCP": (fastmcp, FASTMCP),
+            "ipykernel": (ipykernel, PLAIN),
+            "Monty": (partial(bare, [*BARE, "monty"]), PLAIN),
+            "floor of a cell": (partial(bare, relayed([*BARE, "exec"])), PLAIN),
+            "floor of a call": (partial(direct, relayed(upstream()), 20), DIRECT),
+        }
         figures = measure(subjects)
-    figures["new"] = in_turns(
-        {name: partial(first_reply, partial(in_a_new_home, name), PLAIN["warm"]) for name in sandboxes}
-    )
+    new_homes: dict[str, Launch] = {name: partial(in_a_new_home, name) for name in sandboxes} | {"ipykernel": ipykernel}
+    figures["new"] = in_turns({name: partial(first_reply, launch, PLAIN["warm"]) for name, launch in new_homes.items()})
     rows = [
-        ("first", "Launch to the first reply, ms", ["FastMCP", "ipykernel"], 1 / 10),
-        ("new", "The same in a new home, with nothing cached, ms", [], 0),
-        ("warm", "Warm cell, ms", ["FastMCP", "ipykernel"], 1 / 8),
-        ("calls", "Tool call from a cell, ms", ["direct"], 2),
-        ("gather", "20 gathered calls of 100 ms, ms", ["direct"], 1.07),
-        ("print", "Printing 100,000 lines, ms", ["ipykernel"], 1 / 5),
-        ("big", "A 10 MB result, ms", ["direct"], 1.4),
-        ("memory", "Resident memory of the host process, MB", [], 0),
-        ("private", "Of that, not backed by a file, MB", [], 0),
+        ("first", "Launch to the first reply, ms", "ipykernel", 1 / 12),
+        ("new", "The same in a new home, with nothing cached, ms", "ipykernel", 1 / 12),
+        ("warm", "Warm cell, ms", "ipykernel", 1 / 8),
+        ("calls", "Tool call from a cell, ms", "direct", 1.5),
+        ("gather", "20 gathered calls of 100 ms, ms", "direct", 1.06),
+        ("print", "Printing 100,000 lines, ms", "ipykernel", 1 / 10),
+        ("big", "A 10 MB result, ms", "direct", 1.3),
+        ("memory", "Memory of all its processes, MB", "ipykernel", 1.25),
     ]
     print("| Work | " + " | ".join(subjects) + " |\n" + "|---" * (len(subjects) + 1) + "|")
     found = []
-    for key, work, rivals, limit in rows:
+    for key, work, rival, limit in rows:
         cells = (f"{figures[key][name]:.4g}" if name in figures[key] else "" for name in subjects)
         print(f"| {work} | {' | '.join(cells)} |")
-        if rivals:
-            reference, best = min((figures[key][rival], rival) for rival in rivals)
-            found.append(Target(work, figures[key]["native"], best, reference, limit))
+        found.append(Target(work, figures[key]["native"], rival, figures[key][rival], limit))
     return found

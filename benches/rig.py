@@ -77,11 +77,14 @@ class Client:
         self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
         self.process.stdin.flush()
 
-    def request(self, method: str, **params: Any) -> Any:
+    def send(self, method: str, **params: Any) -> Future[Any]:
         self.sent += 1
         reply = self.waiting[self.sent] = Future()
         self.write(id=self.sent, method=method, params=params)
-        return reply.result(timeout=300)["result"]
+        return reply
+
+    def request(self, method: str, **params: Any) -> Any:
+        return self.send(method, **params).result(timeout=300)["result"]
 
     def call(self, tool: str, expected: str, **arguments: Any) -> None:
         result = self.request("tools/call", name=tool, arguments=arguments)

@@ -36,9 +36,10 @@ def memory(environment: dict[str, str]) -> float:
 
 def embed(environment: dict[str, str]) -> float:
     """The time of the first search by meaning, once the catalogues and the model are at hand."""
-    subprocess.run([SANDBOOK, "doctor", "--fetch"], env=environment, stdout=subprocess.DEVNULL, check=True)
-    command = [SANDBOOK, "tools", "invoice"]
-    return milliseconds(lambda: subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True))
+    # In the sessions' own folder, since a server that starts in another has a catalogue of its own.
+    run = partial(subprocess.run, env=environment, cwd=environment["HOME"], stdout=subprocess.DEVNULL, check=True)
+    run([SANDBOOK, "doctor", "--fetch"])
+    return milliseconds(lambda: run([SANDBOOK, "tools", "invoice"]))
 
 
 def targets() -> list[Target]:
@@ -55,6 +56,6 @@ def targets() -> list[Target]:
         Target("Launch with `--search auto`, ms", launches["auto"], "`words`", launches["words"], 1.05),
         Target("Memory of the host after a search by meaning, MB", sizes["meaning"], "`words`", sizes["words"], 1.05),
         Target("Embedding 527 tools, ms", embedding, "a budget of", 20_000, 1),
-        Target("A session's first search of 5,000 tools by meaning, ms", first, "a budget of", 3000, 1),
+        Target("A session's first search of 5,000 tools by meaning, ms", first, "a warm one", warm, 15),
         Target("A warm search of 5,000 tools by meaning, ms", warm, "a budget of", 100, 1),
     ]

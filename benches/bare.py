@@ -1,0 +1,48 @@
+"""The least that runs cells for an MCP client: in pydantic-monty, or by `exec` with no sandbox and no record."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+
+INFO = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "bare", "version": "1"}}
+
+
+def serve(run: Callable[[str], str]) -> None:
+    for request in map(json.loads, sys.stdin):
+        result: object = INFO if request["method"] == "initialize" else {"tools": []}
+        if request["method"] == "tools/call":
+            output = run(request["params"]["arguments"]["code"])
+            result = {"content": [{"type": "text", "text": output[-20_000:]}]}
+        if "id" in request:
+            os.write(1, json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}).encode() + b"\n")
+
+
+def serve_monty() -> None:
+    from pydantic_monty import CollectString, Monty
+
+    def run(code: str) -> str:
+        printed = CollectString()
+        session.feed_run(code, print_callback=printed)
+        return str(printed.output)
+
+    with Monty() as pool, pool.checkout() as session:
+        serve(run)
+
+
+def serve_exec() -> None:
+    """Each line is written at once, as its order among other processes' output requires."""
+    namespace: dict[str, object] = {}
+    file = os.memfd_create("output")
+    sys.stdout = open(file, "w", buffering=1)
+
+    def run(code: str) -> str:
+        start = os.lseek(file, 0, os.SEEK_CUR)
+        exec(code, namespace)
+        return os.pread(file, os.lseek(file, 0, os.SEEK_CUR) - start, start).decode()
+
+    serve(run)
+
+
+if __name__ == "__main__":
+    {"monty": serve_monty, "exec": serve_exec}[sys.argv[1]]()
