@@ -184,7 +184,9 @@ class Worker:
             self.prepare()
             cell = cells.Cell(0, REHEARSAL, {"write": sys.stdout.write})
             cell.start(cell.parts[0])
-            codec.dumps({"shown": []})
+            codec.dumps({"shown": [], "names": cell.usage.report(ran_to_its_end=True)})
+            self.reserve.hold()
+            self.reserve.release_descriptors()
         except BaseException:
             return  # A cell has broken something that the next one may not need.
 
