@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::support::*;
 
-on_each_sandbox!(print_is_the_usual_one, a_long_text_arrives_whole, a_slow_checkpoint_leaves_no_child_and_takes_over);
+on_each_sandbox!(print_is_the_usual_one, a_long_text_arrives_whole);
 
 fn print_is_the_usual_one(world: &World) {
     let mut agent = world.agent(&[]);
@@ -60,13 +60,4 @@ fn a_stored_long_text_answers_a_replay() {
     world.write(&journal, legible(project("tests/formats/3/long-text.jsonl")));
     world.sandbook(&["export", "--output", "session.ipynb"]).exits(0);
     world.sandbook(&["replay", "session.ipynb"]).exits(0);
-}
-
-/// The fork is made slow as a large heap makes it.
-fn a_slow_checkpoint_leaves_no_child_and_takes_over(world: &World) {
-    let mut agent = world.agent(&[]);
-    agent.ok("import os, time\nos.register_at_fork(before=lambda: time.sleep(0.02))\nkept = 1");
-    agent.error("os.wait()").has("ChildProcessError");
-    agent.error("kept = 2\nos._exit(1)");
-    assert_eq!(agent.ok("kept"), "1");
 }

@@ -6,7 +6,6 @@ import _signal  # type: ignore[import-not-found]
 import os
 import stat
 import sys
-import time
 import warnings
 
 from ..transport import descriptors, link, shortcut, wire
@@ -17,9 +16,6 @@ if TYPE_CHECKING:
     from .open_files import OpenFile
 
 ALL_SIGNALS = _signal.valid_signals()
-SLOW_FORK = 0.01
-CLONE_VM = 0x100
-HEIR_MICROSECONDS = 5000
 
 
 class Checkpoint:
@@ -108,7 +104,6 @@ def take(output_fd: int, commands_fd: int) -> Checkpoint | None:
 
 def _fork_orphan(checkpoint: Checkpoint, connection: int) -> bool:
     """Forks twice, so that the copy is the supervisor's child and `os.wait` in a cell never sees it."""
-    began = time.monotonic()
     try:
         middle = os.fork()
     except OSError:
@@ -120,7 +115,6 @@ def _fork_orphan(checkpoint: Checkpoint, connection: int) -> bool:
         except ChildProcessError:
             return False  # A cell ignores SIGCHLD, or reaps for itself.
         return False
-    is_large = time.monotonic() - began > SLOW_FORK
     try:
         checkpoint.let_go_of_files()
         copy = os.fork()
@@ -133,19 +127,5 @@ def _fork_orphan(checkpoint: Checkpoint, connection: int) -> bool:
         if copy:
             os.setpgid(copy, copy)
         os.write(connection, wire.frame(wire.CHECKPOINT, copy or 0))
-        if is_large:
-            _exit_before_memory_is_freed()
     finally:
         os._exit(0)
-
-
-def _exit_before_memory_is_freed() -> None:
-    """Freeing a large heap takes longer than forking it, and the worker waits for this process to end. So its memory
-    passes to an heir that shares it, and only sleeps a moment longer."""
-    import ctypes
-
-    library = ctypes.CDLL(None)
-    stack = ctypes.create_string_buffer(1 << 16)
-    descriptors.disable(descriptors.all_open())
-    library.clone(library.usleep, ctypes.byref(stack, len(stack) // 2), CLONE_VM | _signal.SIGCHLD, HEIR_MICROSECONDS)
-    os._exit(0)
