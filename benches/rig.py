@@ -105,9 +105,9 @@ def milliseconds(action: Callable[[], object], runs: int = 1, pause: float = 0) 
     return statistics.median(times) * 1000
 
 
-def in_turns(trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+def in_turns(trials: dict[str, Callable[[], float]], count: int = ROUNDS) -> dict[str, float]:
     """Each subject's median. They take turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
+    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(count)]
     return {name: statistics.median(times[name] for times in rounds) for name in trials}
 
 

@@ -54,7 +54,8 @@ def small_files(environment: dict[str, str]) -> Target:
             {
                 "inside": lambda: milliseconds(lambda: client.cell(code("inside"), "changed"), pause=0.3),
                 "outside": lambda: milliseconds(lambda: exec(code("outside"), {}), pause=0.3),
-            }
+            },
+            count=5,
         )
     return Target(
         f"Rewriting {SMALL_FILES:,} small files, ms", times["inside"], "outside a sandbox", times["outside"], 3

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::arguments::{Arguments, describe_tool, required_text, timeout_of, wait_of};
 use super::questions::{form_for, is_yes, op_for_answer};
 use crate::protocol::{Submission, SubmissionKind, new_cell_id};
-use crate::session::{Agent, Asking, Turn, Update};
+use crate::session::{Agent, OpenQuestion, SubmittedCell, Update};
 use crate::tools::Servers;
 use crate::util::{files, locked, text};
 
@@ -37,7 +37,7 @@ const MAX_PENDING_TIME: Duration = Duration::from_secs(600);
 const AFTER_REFUSAL: Duration = Duration::from_millis(300);
 
 /// Cells that wait for a stateless client to come back with its user's answer.
-pub type PendingApprovals = Arc<Mutex<HashMap<String, (Turn, Asking)>>>;
+pub type PendingApprovals = Arc<Mutex<HashMap<String, (SubmittedCell, OpenQuestion)>>>;
 
 /// Its description names as many servers as fit, since a model may look for a tool by its server's name.
 pub fn tool(servers: &Servers) -> Tool {
@@ -99,10 +99,10 @@ pub async fn run(
     request: CallToolRequestParams,
     context: &RequestContext<RoleServer>,
 ) -> Result<CallToolResponse> {
-    let mut turn = match &request.request_state {
+    let mut submitted = match &request.request_state {
         None => agent.run(submission(&request.arguments.unwrap_or_default(), context)?).await?,
         Some(state) => {
-            let (turn, asking) =
+            let (submitted, asking) =
                 locked(pending).remove(state).context("That cell no longer waits for an answer. Run it again.")?;
             let answer = request.input_responses.as_ref().and_then(|answers| answers.get(APPROVAL_KEY));
             let answer = answer.unwrap_or(&Value::Null);
@@ -110,11 +110,11 @@ pub async fn run(
             if !is_yes(answer) {
                 tokio::time::sleep(AFTER_REFUSAL).await;
             }
-            turn
+            submitted
         }
     };
     loop {
-        let asking = match turn.next().await {
+        let asking = match submitted.next().await {
             Update::Replied(reply) => return Ok(super::result_of(reply)),
             Update::Asked(asking) => asking,
         };
@@ -123,7 +123,7 @@ pub async fn run(
         }
         let Some(form) = form_for(&asking.question().about) else { continue };
         if super::is_stateless(context) {
-            return ask_and_suspend(pending, turn, asking, form);
+            return ask_and_suspend(pending, submitted, asking, form);
         }
         let question = ElicitRequest::new(serde_json::from_value(form)?).into();
         let sent = context.peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await?;
@@ -132,7 +132,7 @@ pub async fn run(
     }
 }
 
-async fn await_answer(mut sent: RequestHandle<RoleServer>, asking: Asking) {
+async fn await_answer(mut sent: RequestHandle<RoleServer>, asking: OpenQuestion) {
     tokio::select! {
         answer = &mut sent.rx => {
             let answer = if let Ok(Ok(result)) = answer { json!(result) } else { Value::Null };
@@ -162,11 +162,16 @@ fn submission(arguments: &Arguments, context: &RequestContext<RoleServer>) -> Re
     })
 }
 
-fn ask_and_suspend(pending: &PendingApprovals, turn: Turn, asking: Asking, form: Value) -> Result<CallToolResponse> {
+fn ask_and_suspend(
+    pending: &PendingApprovals,
+    submitted: SubmittedCell,
+    asking: OpenQuestion,
+    form: Value,
+) -> Result<CallToolResponse> {
     let state = files::new_secret()?;
     let requests = json!({APPROVAL_KEY: {"method": "elicitation/create", "params": form}});
     let result = json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
-    locked(pending).insert(state.clone(), (turn, asking));
+    locked(pending).insert(state.clone(), (submitted, asking));
     let pending = pending.clone();
     tokio::spawn(async move {
         tokio::time::sleep(MAX_PENDING_TIME).await;

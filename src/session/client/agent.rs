@@ -28,12 +28,12 @@ pub trait Sessions: Send + Sync {
 type Listeners = Arc<Mutex<Option<HashMap<CellId, mpsc::UnboundedSender<Update>>>>>;
 
 pub enum Update {
-    Asked(Asking),
+    Asked(OpenQuestion),
     Replied(Reply),
 }
 
 /// A question for the client's user. Dropped without an answer, it counts as having nobody to ask.
-pub struct Asking {
+pub struct OpenQuestion {
     question: Question,
     ops: mpsc::WeakUnboundedSender<Op>,
     settled: CancellationToken,
@@ -55,7 +55,7 @@ struct AgentLink {
 }
 
 /// One cell on its way. Dropping it before the reply cancels the cell.
-pub struct Turn {
+pub struct SubmittedCell {
     cell: CellId,
     link: Arc<AgentLink>,
     updates: mpsc::UnboundedReceiver<Update>,
@@ -92,13 +92,13 @@ impl Agent {
         Ok(self.ops().await?.send(op)?)
     }
 
-    pub async fn run(&self, submission: Submission) -> Result<Turn> {
+    pub async fn run(&self, submission: Submission) -> Result<SubmittedCell> {
         let link = self.link().await?;
         let cell = submission.cell;
         let (listener, updates) = mpsc::unbounded_channel();
         locked(&link.listeners).as_mut().map(|listeners| listeners.insert(cell, listener));
         let _ = link.ops.send(Op::Run(submission));
-        Ok(Turn { cell, link, updates })
+        Ok(SubmittedCell { cell, link, updates })
     }
 }
 
@@ -110,7 +110,7 @@ async fn route_notices(mut notices: mpsc::Receiver<Notice>, ops: mpsc::WeakUnbou
             Notice::Asked(question) => {
                 let settled = CancellationToken::new();
                 open.insert(question.id, settled.clone().drop_guard());
-                (question.cell, Update::Asked(Asking { question, ops: ops.clone(), settled }))
+                (question.cell, Update::Asked(OpenQuestion { question, ops: ops.clone(), settled }))
             }
             Notice::Settled(id) => {
                 open.remove(&id);
@@ -125,7 +125,7 @@ async fn route_notices(mut notices: mpsc::Receiver<Notice>, ops: mpsc::WeakUnbou
     locked(&listeners).take();
 }
 
-impl Asking {
+impl OpenQuestion {
     pub fn question(&self) -> &Question {
         &self.question
     }
@@ -147,7 +147,7 @@ impl Asking {
     }
 }
 
-impl Drop for Asking {
+impl Drop for OpenQuestion {
     fn drop(&mut self) {
         if !self.is_settled() {
             self.answer(Op::Decide { question: self.question.id, decision: Decision::Unattended });
@@ -155,7 +155,7 @@ impl Drop for Asking {
     }
 }
 
-impl Turn {
+impl SubmittedCell {
     /// Safe to cancel.
     pub async fn next(&mut self) -> Update {
         let update = self.updates.recv().await;
@@ -177,7 +177,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for SubmittedCell {
     fn drop(&mut self) {
         if self.forget() {
             let _ = self.link.ops.send(Op::Cancel(self.cell));
