@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 from jupyter_client.manager import KernelManager
 from rig import PROJECT, Client, Target, headless, in_turns, milliseconds, place, upstream
 

@@ -14,6 +14,7 @@ from .syscalls import CWD, WATCHED
 RECEIVE, SEND, IS_VALID, ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 NOTICE = struct.Struct("QIIiIQ6q")
 CONTINUE = AT_THIS_NUMBER = 1
+AS_THE_ANSWER = 2
 PATH_MAX = 4096
 # Opened before the broker enters the sandbox, whose own /proc has other numbers.
 PROC = os.open("/proc", os.O_PATH)
@@ -52,6 +53,7 @@ class Caller:
         self.listener = listener
         self.id, self.thread, _, self.number, _, _, *self.arguments = NOTICE.unpack(notice)
         self.held: list[int] = []
+        self.has_answer = False
 
     def hold(self, descriptor: int) -> int:
         """It is closed before the answer. A file that the broker still had open for writing could not be run."""
@@ -61,7 +63,8 @@ class Caller:
     def answer(self, value: int = 0, error: int = 0, flags: int = 0) -> None:
         while self.held:
             os.close(self.held.pop())
-        fcntl.ioctl(self.listener, SEND, bytearray(struct.pack("QqiI", self.id, value, -error, flags)))
+        if not self.has_answer:
+            fcntl.ioctl(self.listener, SEND, bytearray(struct.pack("QqiI", self.id, value, -error, flags)))
 
     def decline(self) -> None:
         self.answer(flags=CONTINUE)
@@ -117,6 +120,18 @@ class Caller:
         supervisor.sendmsg([notice], [listener], socket.MSG_DONTWAIT)
         while self.held:
             os.close(self.held.pop())
+
+    def give_and_answer(self, descriptor: int, flags: int) -> int:
+        """It wakes the caller once, not twice. But the caller goes on while the broker still has the file open."""
+        gift = bytearray(struct.pack("Q4I", self.id, AS_THE_ANSWER, descriptor, 0, flags & os.O_CLOEXEC))
+        try:
+            given: int = fcntl.ioctl(self.listener, ADD_DESCRIPTOR, gift)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            return self.give(descriptor, flags)  # Before Linux 5.14.
+        self.has_answer = True
+        return given
 
     def in_proc(self, name: bytes, flags: int) -> int:
         with SANDBOX_USER:

@@ -15,6 +15,7 @@ from .syscalls import CWD, FOLLOW, NO_FOLLOW, REMOVE_FOLDER, number_of
 
 # Anyone who ran a set-id file would act as the user.
 FILE_MODES, FOLDER_MODES = 0o1777, 0o3777
+EXECUTABLE = 0o111
 NO_REPLACE, EXCHANGE = 1, 2
 EFFECTIVE_IDS = 0x200
 TIMES_SIZE = 32
@@ -86,6 +87,9 @@ class Operations:
                 self.host.announce(b"open", entry.path, 0)
         if not is_plain:
             self.open_files.may_be_mapped = True
+        # A program could not be run while the broker still had it open.
+        if only_writes and flags & os.O_TRUNC and not status.st_mode & EXECUTABLE:
+            return self.caller.give_and_answer(file, flags)
         return self.caller.give(file, flags)
 
     def make_folder(self, start: int, path: int, mode: int) -> None:
