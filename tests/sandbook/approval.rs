@@ -65,7 +65,9 @@ fn when_a_cell_fails_its_other_prompts_are_withdrawn_and_the_reply_says_what_was
         let world = World::new();
         let mut command = world.with_mock().sandbook(&["--headless", "--ask", "mock.echo"]);
         let mut agent = Agent::spawn(&mut command).greet(json!({"elicitation": {}}));
-        let cell = agent.begin(code);
+        // A question that is withdrawn at once may never be sent.
+        let cell =
+            agent.begin(&format!("import time\ntry:\n    {}\nfinally:\n    time.sleep(1)", code.replace('\n', "; ")));
         let asks_for = |number| {
             move |message: &Value| {
                 message["params"]["message"].as_str().is_some_and(|text| text.contains(&format!(":{number}}}")))
