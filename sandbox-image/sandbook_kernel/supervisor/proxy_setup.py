@@ -57,6 +57,8 @@ class Sockets:
         # An image or an engine may have set these for a network that the sandbox lacks.
         for name, value in {"http_proxy": url, "https_proxy": url, "no_proxy": self.own_name}.items():
             os.environ[name] = os.environ[name.upper()] = value
+        # Without this Node ignores them, and so reaches nothing where only the proxy is left.
+        os.environ["NODE_USE_ENV_PROXY"] = "1"
         os.environ.update(dict.fromkeys(CERTIFICATE_VARIABLES, CERTIFICATES), RES_OPTIONS=RESOLVER_OPTIONS)
 
     def add_listener(self, fd: int) -> None:
