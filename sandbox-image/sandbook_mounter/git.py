@@ -12,7 +12,7 @@ import re
 import stat
 
 from .caller import PROC, Caller, Declined, as_int, path_to
-from .linux import call
+from .linux import call, file_in_memory
 from .paths import Entry
 from .repository import LOG_LINES, Repository, TemporaryFile
 from .syscalls import REMOVE_FOLDER
@@ -104,7 +104,7 @@ class GitOperations:
         """The real file could be cut short. Git's next call, which releases its lock, appends what it wrote here."""
         os.close(os.open(entry.name, os.O_WRONLY | os.O_NOFOLLOW | flags & os.O_CREAT, 0o666, dir_fd=entry.folder))
         logs = self.repository.open_logs
-        logs.append((entry.path, os.memfd_create("log")))
+        logs.append((entry.path, file_in_memory()))
         if len(logs) > MAX_OPEN_LOGS:
             os.close(logs.pop(0)[1])
         return self.caller.give(logs[-1][1], flags)

@@ -13,6 +13,8 @@ READ_ONLY, PLAIN, MAPPED = 0x1, 0x2 | 0x4, 0x100000
 CLONE, EMPTY_PATH, RECURSIVE = 0x1, 0x1000, 0x8000
 BETWEEN_DESCRIPTORS = 0x4 | 0x40
 NO_LINKS, IN_ROOT = 0x4, 0x10
+MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
+CLOSE_ON_EXEC = 0x1
 CAPABILITY_VERSION = 0x20080522
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -24,6 +26,11 @@ def call(function: str, *arguments: int | bytes | None) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def file_in_memory() -> int:
+    """A Python that was built for an old C library, as conda's are, lacks `os.memfd_create`."""
+    return call("syscall", MEMFD_CREATE[os.uname().machine], b"sandbook", CLOSE_ON_EXEC)
 
 
 def clone(place: int) -> int:
