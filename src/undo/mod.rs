@@ -2,6 +2,7 @@
 //! A `Recorder` writes a record of each cell's changes. Undoing them is a change like any other, with a record of its
 //! own, so redo is the undo of that record. Everything here blocks.
 
+mod change;
 mod content;
 mod databases;
 mod differences;
@@ -15,10 +16,11 @@ mod store;
 mod summary;
 mod tree;
 
+pub use change::{Change, Saved};
 pub use history::{Choice, Direction, History};
 pub use patch::{BinaryFiles, PatchOptions};
 pub use record::CellName;
-pub use recorder::{Change, Recorder, Saved};
+pub use recorder::Recorder;
 pub use restore::{Openers, RestoreOptions};
 pub use store::Store;
 pub use summary::{listed, name};

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use cap_std::fs::{Metadata, MetadataExt};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
+use super::change::{Change, Saved};
 use super::content::{self, BLOCK, SMALL};
 use super::databases;
 use super::record::{CellName, Entry, Extent, FileId, Inode, Left, Node, Record, Stamp, inode_of, is_cache};
@@ -26,41 +27,6 @@ const COPIES: u64 = 32 << 20;
 const DIGESTS: usize = 1000;
 /// A change this long after sandbook's last sign of life is not the work of its sandbox.
 const AFTERLIFE: Duration = Duration::from_millis(400);
-
-pub enum Change {
-    /// Something is made or removed there.
-    Name(PathBuf),
-    Rename {
-        from: PathBuf,
-        to: PathBuf,
-        exchanges: bool,
-    },
-    /// Its mode or times change, or it gains another name.
-    Attributes(PathBuf),
-    /// These bytes are replaced, by a call that has ended when the recorder is next used.
-    Write(PathBuf, Range<u64>),
-    /// Until it is closed, the bytes from this offset may change at any time. It may not exist yet.
-    Open(PathBuf, u64),
-}
-
-impl Change {
-    /// The path that loses what it holds.
-    pub fn path(&self) -> &Path {
-        match self {
-            Self::Name(path) | Self::Attributes(path) | Self::Write(path, _) | Self::Open(path, _) => path,
-            Self::Rename { to, .. } => to,
-        }
-    }
-}
-
-#[derive(PartialEq)]
-pub enum Saved {
-    Enough,
-    /// Further writes to the file need not be announced.
-    WholeFile,
-    /// Somebody else has changed the path since it was last recorded, so the change needs a new record.
-    Nothing,
-}
 
 pub struct Recorder {
     store: Store,

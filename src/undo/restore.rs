@@ -11,10 +11,11 @@ use anyhow::{Context, Result, ensure};
 use cap_std::fs::{Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
+use super::change::{Change, Saved};
 use super::content::{self, SMALL};
 use super::plan::{Plan, Source};
 use super::record::{FileId, Node, Record, Stamp, inode_of};
-use super::recorder::{Change, Recorder, Saved};
+use super::recorder::Recorder;
 use super::summary::name;
 use super::tree::Tree;
 
