@@ -3,7 +3,7 @@
 
 mod config_home;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -70,12 +70,16 @@ impl Paths {
 
     /// `PATH` without the workspace's folders, for finding a program to run on the host.
     pub fn search_path(&self) -> OsString {
+        self.without_workspace(&std::env::var_os("PATH").unwrap_or_default())
+    }
+
+    /// The same for another list of folders.
+    pub fn without_workspace(&self, path: &OsStr) -> OsString {
         let is_the_workspaces = |folder: &PathBuf| {
             let mut real = folder.ancestors().filter_map(|folder| folder.canonicalize().ok());
             real.any(|real| real.starts_with(&self.workspace)) && !self.is_no_project()
         };
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_the_workspaces(folder));
+        let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute() && !is_the_workspaces(folder));
         std::env::join_paths(folders).unwrap_or_default()
     }
 

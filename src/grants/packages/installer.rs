@@ -71,13 +71,7 @@ impl Installer {
     pub fn find(paths: &Paths, mut variables: BTreeMap<OsString, OsString>) -> Self {
         variables.retain(|name, _| LEAD_TO_THE_WORKSPACE.iter().all(|other| name != other));
         variables.insert("XDG_CONFIG_HOME".into(), paths.user_config.clone().into());
-        let is_the_workspaces = |folder: &PathBuf| {
-            let real = folder.canonicalize().unwrap_or_default();
-            real.starts_with(&paths.workspace) && !paths.is_no_project()
-        };
-        let path = variables.remove(&OsString::from("PATH")).unwrap_or_default();
-        let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute() && !is_the_workspaces(folder));
-        let folders = std::env::join_paths(folders).unwrap_or_default();
+        let folders = paths.without_workspace(&variables.remove(&OsString::from("PATH")).unwrap_or_default());
         let constraints = UserSettings::new(paths, &variables).constraints();
         let mut installer = Self { folders, variables, constraints, uv: None, sources: vec![PipVariables::new()] };
         if !UserSettings::new(paths, &installer.variables).need_pip(installer.program("python3").as_deref()) {
