@@ -8,6 +8,6 @@ import sys
 from types import ModuleType
 
 for name, source in zip(sys.argv[1::2], sys.argv[2::2]):
-    module = sys.modules[f"sandbook_mounter.{name}"] = ModuleType(f"sandbook_mounter.{name}")
+    module = sys.modules[name] = ModuleType(name)
     module.__package__ = "sandbook_mounter"
     exec(compile(source, f"<{name}>", "exec"), vars(module))

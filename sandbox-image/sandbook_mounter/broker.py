@@ -1,13 +1,12 @@
 """Makes the sandbox's changes to the shared folder, which is read-only to the sandbox itself.
 
-The kernel's worker installs a seccomp filter that stops each call that would change a file, and hands the broker the
-descriptor on which those calls arrive. The filter guards nothing: a process without it simply cannot write.
+The kernel's worker installs a seccomp filter that stops each call that would change a file, and the supervisor hands
+the broker its listener. The filter guards nothing: a process without it simply cannot write.
 """
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import select
 import socket
@@ -28,12 +27,11 @@ from .operations import FILE_MODES, Operations
 from .paths import Tree
 from .repository import Repository
 from .rules import Rules
-from .syscalls import Argument, by_number, filter_message
+from .syscalls import Argument, by_number
 from .writes import Writes
 
 # For reading the callers' memory.
 PTRACE_CAPABILITY = 19
-SET_FLAGS, WAKE_ON_SAME_PROCESSOR = 0x40082104, 1
 MAX_FILTERS = 64
 LOCK_CHECK_MILLISECONDS = 100
 LISTENER = b"anon_inode:seccomp notify"
@@ -148,7 +146,6 @@ class NamespaceBroker(Broker):
 
     def __init__(self, host: Host, tree: Tree, setup: dict[str, Any], sandbox: Sandbox) -> None:
         self.sandbox = sandbox
-        self.filter = filter_message()
         super().__init__(host, tree, setup)
 
     def connect(self) -> None:
@@ -164,25 +161,17 @@ class NamespaceBroker(Broker):
 
     def greet(self, connection: socket.socket) -> None:
         if len(self.handlers) < MAX_FILTERS:
-            connection.send(self.filter)
             descriptor = connection.detach()
             self.watch(descriptor, partial(self.take_listener, descriptor))
 
     def take_listener(self, connected: int) -> None:
         self.forget(connected)
-        with socket.socket(fileno=connected) as connection:
-            descriptors = socket.recv_fds(connection, 1, 2)[1]
-        with ExitStack() as received:
-            for descriptor in descriptors:
-                received.callback(os.close, descriptor)
-            if len(descriptors) < 2 or os.readlink(path_to(descriptors[0]), dir_fd=PROC) != LISTENER:
-                return
-            listener = descriptors[0]
-            supervisor = socket.socket(fileno=descriptors[1])
-            received.pop_all()
-        with suppress(OSError):
-            fcntl.ioctl(listener, SET_FLAGS, WAKE_ON_SAME_PROCESSOR)  # From Linux 6.6.
-        self.watch(listener, partial(self.answer_next, listener, supervisor))
+        supervisor = socket.socket(fileno=connected)
+        for descriptor in socket.recv_fds(supervisor, 1, 1)[1]:
+            if os.readlink(path_to(descriptor), dir_fd=PROC) == LISTENER:
+                self.watch(descriptor, partial(self.answer_next, descriptor, supervisor))
+            else:
+                os.close(descriptor)
 
     def answer_next(self, listener: int, supervisor: socket.socket) -> None:
         caller = Caller(listener, receive_notice(listener))

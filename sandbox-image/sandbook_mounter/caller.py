@@ -8,8 +8,10 @@ import os
 import socket
 import struct
 
+from sandbook_kernel.stopped_calls import WATCHED
+
 from .linux import use_files_as
-from .syscalls import CWD, WATCHED
+from .syscalls import CWD
 
 RECEIVE, SEND, IS_VALID, ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 NOTICE = struct.Struct("QIIiIQ6q")

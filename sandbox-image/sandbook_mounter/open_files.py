@@ -6,11 +6,12 @@ import os
 import stat
 from contextlib import ExitStack, suppress
 
+from sandbook_kernel.stopped_calls import WATCHED
+
 from .caller import PROC, SANDBOX_USER
 from .host import END
 from .linux import locate
 from .paths import Tree
-from .syscalls import WATCHED
 
 
 class OpenFiles:

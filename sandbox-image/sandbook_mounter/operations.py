@@ -6,12 +6,14 @@ import errno
 import os
 import stat
 
+from sandbook_kernel.stopped_calls import number_of
+
 from .caller import PROC, Caller, Declined, as_int, path_to
 from .host import END, Host
 from .linux import call
 from .open_files import OpenFiles, unseen_from
 from .paths import Entry, File
-from .syscalls import CWD, FOLLOW, NO_FOLLOW, REMOVE_FOLDER, number_of
+from .syscalls import CWD, FOLLOW, NO_FOLLOW, REMOVE_FOLDER
 
 # Anyone who ran a set-id file would act as the user.
 FILE_MODES, FOLDER_MODES = 0o1777, 0o3777

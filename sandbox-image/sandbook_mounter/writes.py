@@ -10,10 +10,11 @@ import os
 import stat
 from typing import NamedTuple, NoReturn
 
+from sandbook_kernel.stopped_calls import F_SETFL, WATCHED
+
 from .caller import PROC, SANDBOX_USER, Caller, Declined, as_int, path_to
 from .host import END, Host
 from .open_files import OpenFiles, position_and_flags
-from .syscalls import F_SETFL, WATCHED
 
 KEEP_SIZE = 0x1
 LARGEST_WRITE = 8 << 20

@@ -26,30 +26,35 @@ use super::process::{Chunk, Process};
 use crate::protocol::PathPattern;
 use crate::util::files;
 
-macro_rules! source {
+/// Its name and its source.
+macro_rules! module {
     ($name:literal) => {
-        include_str!(concat!("../../sandbox-image/sandbook_mounter/", $name, ".py"))
+        module!("sandbook_mounter", $name)
+    };
+    ($package:literal, $name:literal) => {
+        [concat!($package, ".", $name), include_str!(concat!("../../sandbox-image/", $package, "/", $name, ".py"))]
     };
 }
 
 /// Each after those that it imports.
 const MODULES: &[[&str; 2]] = &[
-    ["linux", source!("linux")],
-    ["syscalls", source!("syscalls")],
-    ["mounts", source!("mounts")],
-    ["caller", source!("caller")],
-    ["rules", source!("rules")],
-    ["paths", source!("paths")],
-    ["host", source!("host")],
-    ["open_files", source!("open_files")],
-    ["writes", source!("writes")],
-    ["operations", source!("operations")],
-    ["git_index", source!("git_index")],
-    ["repository", source!("repository")],
-    ["git", source!("git")],
-    ["broker", source!("broker")],
-    ["launcher", source!("launcher")],
-    ["main", source!("main")],
+    module!("sandbook_kernel", "stopped_calls"),
+    module!("linux"),
+    module!("syscalls"),
+    module!("mounts"),
+    module!("caller"),
+    module!("rules"),
+    module!("paths"),
+    module!("host"),
+    module!("open_files"),
+    module!("writes"),
+    module!("operations"),
+    module!("git_index"),
+    module!("repository"),
+    module!("git"),
+    module!("broker"),
+    module!("launcher"),
+    module!("main"),
 ];
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -152,7 +157,7 @@ impl BrokerLink {
 impl Mounter {
     /// For Python.
     pub(super) fn arguments() -> impl Iterator<Item = &'static str> {
-        ["-I", "-S", "-c", source!("__init__")].into_iter().chain(MODULES.iter().flatten().copied())
+        ["-I", "-S", "-c", module!("__init__")[1]].into_iter().chain(MODULES.iter().flatten().copied())
     }
 
     /// `pid` is the sandbox's first process, and `source` is the folder, both as the mounter sees them.

@@ -129,7 +129,11 @@ fn sockets_work_before_and_after_the_workspace_becomes_writable(world: &World) {
     let talk = format!("talk('localhost', {port})");
     let mut agent = world.agent(&["--allow-host", &format!("localhost:{port}")]);
     agent.ok(&format!("{TALK}\n{talk}")).has("hello PING");
+    agent.ok("import subprocess\nchild = subprocess.Popen('bash', stdin=subprocess.PIPE, text=True)");
     world.sandbook(&["allow", "files", "write"]).exits(0);
+    let script = format!("exec 3<>/dev/tcp/localhost/{port}; head -n1 <&3 > {{os.getcwd()}}/heard");
+    agent.ok(&format!("import os\nchild.communicate(f'{script}');")).has("Files added: heard");
+    assert_eq!(world.read("work/heard"), "hello\n");
     for ending in ["pass", "import os; os._exit(1)", "%restart", "pass"] {
         agent.ok(&format!("{TALK}\nopen('said', 'w').write({talk})"));
         assert_eq!(world.read("work/said"), "hello PING");

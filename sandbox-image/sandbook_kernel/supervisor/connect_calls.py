@@ -9,11 +9,14 @@ import os
 import select
 import struct
 
+from ..stopped_calls import number_of
 from ..transport import descriptors
 
 RECEIVE, SEND, ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 # Its id and thread, then the descriptor, address and length that `connect` was given.
 NOTICE = struct.Struct("QI20xi4xQI28x")
+# Its id, and the number of the system call.
+NOTICE_START = struct.Struct("Q8xi")
 CONTINUE = IN_PLACE = 1
 LOOPBACK = "127.0.0.1"
 MAPPED_IPV4 = bytes(10) + b"\xff\xff"
@@ -84,10 +87,25 @@ class ConnectCall:
             return
         self.is_held = False
         try:
-            fcntl.ioctl(self._listener, SEND, bytearray(struct.pack("QqiI", self._id, 0, -error, flags)))
+            _send_answer(self._listener, self._id, error, flags)
         except OSError:
             pass  # The caller has been killed.
         os.close(self._listener)
+
+
+def receive_call(listener: int) -> ConnectCall | None:
+    """A call that changes a file is left to the system, since only the broker can write to the workspace."""
+    notice = bytearray(NOTICE.size)
+    fcntl.ioctl(listener, RECEIVE, notice)
+    call_id, number = NOTICE_START.unpack_from(notice)
+    if number == number_of("connect"):
+        return ConnectCall(os.dup(listener), bytes(notice))
+    _send_answer(listener, call_id, 0, CONTINUE)
+    return None
+
+
+def _send_answer(listener: int, call_id: int, error: int, flags: int) -> None:
+    fcntl.ioctl(listener, SEND, bytearray(struct.pack("QqiI", call_id, 0, -error, flags)))
 
 
 class LauncherCall:

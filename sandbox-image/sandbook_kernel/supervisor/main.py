@@ -157,10 +157,6 @@ class Supervisor:
         if not self.next_server_check and self.loaded_router().is_holding_calls():
             self.next_server_check = time.monotonic() + SERVER_CHECK_INTERVAL
 
-    def abort_connect_calls(self) -> None:
-        if self.router:
-            self.router.abort_held_calls()
-
     def loaded_script_pipes(self) -> ScriptPipes:
         if not self.script_pipes:
             from .script_pipes import ScriptPipes
@@ -185,7 +181,8 @@ class Supervisor:
             self.next_interrupt = None if forced else now + INTERRUPT_INTERVAL
             if forced or self.worker:
                 self.workers.signal_worker(_signal.SIGKILL if forced else _signal.SIGINT)
-            self.abort_connect_calls()
+            if self.router:
+                self.router.abort_held_calls()
         if self.next_server_check and now >= self.next_server_check:
             self.next_server_check = None
             self.loaded_router().look_for_new_servers()
@@ -243,6 +240,7 @@ class Supervisor:
     def follow_workspace(self, view: bytes) -> None:
         """Before the first cell, no variable is lost by changing to the Python of the workspace's environment."""
         self.workspace = view
+        self.sockets.follow_workspace(codec.loads(view))
         if not self.cell:
             from ..project import interpreter
 
@@ -316,9 +314,6 @@ class Supervisor:
             purpose, fd = descriptors.receive_with_data(self.listener, 1)
             if purpose == wire.DOOR_LISTENER:
                 return self.sockets.add_listener(fd)
-            if purpose == wire.DOOR_BROKER:
-                self.abort_connect_calls()
-                return self.sockets.add_broker(fd)
         except OSError:
             return
         os.set_blocking(fd, False)

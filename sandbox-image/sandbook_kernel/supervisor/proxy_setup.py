@@ -4,6 +4,7 @@ on which their connections arrive. `router.py` is loaded when the first one does
 from __future__ import annotations
 
 import _socket
+import fcntl
 import os
 import select
 
@@ -23,6 +24,7 @@ CERTIFICATE_VARIABLES = (
 # Over TCP, which every sandbox has, and with no domain added to the name.
 RESOLVER_OPTIONS = "use-vc ndots:0"
 CONNECT_TIMEOUT = 0.2
+SET_FLAGS, WAKE_ON_SAME_PROCESSOR = 0x40082104, 1
 
 
 class Sockets:
@@ -31,6 +33,7 @@ class Sockets:
         # Of the workers' seccomp filters, and from the brokers that have a listener and pass on its calls.
         self.listeners: set[int] = set()
         self.brokers: dict[int, _socket.socket] = {}
+        self._broker_address = ""
         self.names: _socket.socket | None = None
         # A sandbox without a loopback of its own is handed its connections by its launcher.
         launcher, _, port = os.environ.pop("SANDBOOK_PROXY", "").partition(" ")
@@ -62,17 +65,34 @@ class Sockets:
         os.environ.update(dict.fromkeys(CERTIFICATE_VARIABLES, CERTIFICATES), RES_OPTIONS=RESOLVER_OPTIONS)
 
     def add_listener(self, fd: int) -> None:
+        try:
+            fcntl.ioctl(fd, SET_FLAGS, WAKE_ON_SAME_PROCESSOR)
+        except OSError:
+            pass  # Before Linux 6.6.
         self.listeners.add(fd)
         self._poller.register(fd, select.POLLIN)
+        self._give_listeners_to_broker()
 
-    def add_broker(self, fd: int) -> None:
-        """The worker waits until its listener is closed, since it can have no other before that."""
+    def follow_workspace(self, view: dict[str, str]) -> None:
+        if view["access"] == "write":
+            self._broker_address = view["broker"]
+            self._give_listeners_to_broker()
+
+    def _give_listeners_to_broker(self) -> None:
+        """It makes the changes to the workspace from then on, and passes each `connect` back."""
+        if not self._broker_address:
+            return
         for listener in list(self.listeners):
+            broker = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+            try:
+                broker.connect("\0" + self._broker_address)
+                descriptors.send(broker, listener)
+            except OSError:
+                return broker.close()  # The host reports a mounter that has ended.
+            broker.setblocking(False)
+            self.brokers[broker.fileno()] = broker
+            self._poller.register(broker, select.POLLIN)
             self.forget(listener)
-        broker = self.brokers[fd] = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, fd)
-        broker.setblocking(False)
-        self._poller.register(fd, select.POLLIN)
-        broker.send(b"\0")
 
     def forget(self, fd: int) -> None:
         self._poller.unregister(fd)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import _socket
 import errno
-import fcntl
-import os
 import select
 
 from ..transport import descriptors, wire
 from . import name_server
-from .connect_calls import NOTICE, RECEIVE, ConnectCall, LauncherCall
+from .connect_calls import NOTICE, ConnectCall, LauncherCall, receive_call
 from .relay import Relay
 
 TYPE_CHECKING = False
@@ -65,10 +63,8 @@ class Router:
         elif fd in self._sockets.brokers:
             notice, listener = descriptors.receive_with_data(self._sockets.brokers[fd], NOTICE.size)
             self._route(ConnectCall(listener, notice))
-        elif _has_call(fd):
-            buffer = bytearray(NOTICE.size)
-            fcntl.ioctl(fd, RECEIVE, buffer)
-            self._route(ConnectCall(os.dup(fd), bytes(buffer)))
+        elif _has_call(fd) and (call := receive_call(fd)):
+            self._route(call)
 
     def _route(self, call: Call) -> None:
         try:

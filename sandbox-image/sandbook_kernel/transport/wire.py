@@ -36,7 +36,7 @@ VARIABLES, CERTIFICATES = 58, 59
 # Both ways, about one connection. `src/kernel/tunnel.rs` says what each means.
 OPEN, DATA, ACKNOWLEDGE, END, CLOSE, CONNECT, CONNECTED, HANDED = 60, 61, 62, 63, 64, 65, 66, 67
 # What else a descriptor can be that comes through the supervisor's door, besides a process's connection.
-DOOR_LISTENER, DOOR_BROKER, DOOR_COMMANDS = b"L", b"B", b"C"
+DOOR_LISTENER, DOOR_COMMANDS = b"L", b"C"
 
 
 def frame(kind: int, number: int = 0, payload: bytes = b"") -> bytes:

@@ -74,7 +74,7 @@ class Worker:
         recorded_modules.install()
         self.connect({})
         # While the host sends the first cell.
-        filters.connect_through_supervisor()
+        filters.install()
 
     def connect(self, rollback: dict[str, Any]) -> None:
         self.pid = os.getpid()

@@ -22,14 +22,12 @@ TROUBLES = {errno.EROFS: "read_only", errno.EACCES: "closed", errno.EBUSY: "clos
 _message = b""
 _view: dict[str, Any] = {}
 _news: list[str] = []
-# There the launcher passes every process's changes on.
-_has_broker = os.environ.get("SANDBOOK_SANDBOX") == "landlock"
 _has_left_a_throwaway = False
 
 
 def follow(message: bytes) -> None:
     """Each change of access is a new mount on top, which a working directory or an open file does not see."""
-    global _message, _view, _has_broker, _has_left_a_throwaway
+    global _message, _view, _has_left_a_throwaway
     if message == _message:
         return
     view = codec.loads(message)
@@ -47,12 +45,8 @@ def follow(message: bytes) -> None:
     _message = message
     _view = view
     _follow_project(view)
-    if view["access"] == "write" and not _has_broker:
-        try:
-            filters.write_through_broker(view["broker"])
-            _has_broker = True
-        except (OSError, ImportError) as error:
-            _news.append(f"The workspace stays read-only, because the sandbox refused a seccomp filter: {error}")
+    if view["access"] == "write" and filters.failure:
+        _news.append(f"The workspace stays read-only, because the sandbox refused a seccomp filter: {filters.failure}")
 
 
 def _follow_project(view: dict[str, Any]) -> None:

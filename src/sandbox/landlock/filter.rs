@@ -22,7 +22,7 @@ const HARMLESS_IOCTLS: [Ioctl; 27] = [
     TCFLSH, TCSBRK, TCXONC, TIOCOUTQ, TIOCPKT, TIOCGWINSZ, TIOCSWINSZ, TIOCGPTN, TIOCSPTLCK, TIOCSCTTY, TIOCNOTTY,
     TIOCGPGRP, TIOCSPGRP, TIOCGSID, TIOCGETD,
 ];
-/// As `WATCHED` in the mounter's `syscalls.py`: the 64 descriptors from this one.
+/// As `WATCHED` in the kernel's `stopped_calls.py`: the 64 descriptors from this one.
 const FIRST_WATCHED: c_int = 960;
 const WATCHED_BITS: u64 = 0xffff_ffc0;
 
@@ -88,7 +88,7 @@ pub fn apply() -> Result<OwnedFd> {
     hand_to_broker(judged)
 }
 
-/// The mounter's `syscalls.py` has the same cases. No second filter can bring them later, as it does elsewhere.
+/// The kernel's `stopped_calls.py` has the same cases.
 fn writes_that_undo_must_see() -> Vec<(c_long, Cases)> {
     let watched = |place| masked(place, WATCHED_BITS, FIRST_WATCHED);
     let has = |place, flag: c_int| masked(place, flag as u64, flag);
