@@ -245,6 +245,26 @@ class Errors(Case):
         self.assertNotIn("JSON", self.error("'words'['name']"))
 
 
+class EventLoop(Case):
+    def test_a_cell_without_await_has_it_too(self):
+        self.out(
+            "loop = asyncio.get_running_loop()\nfuture = loop.create_future()\nloop.call_soon(future.set_result, 1)"
+        )
+        self.out("made = [make(asyncio.sleep(0, 2)) for make in (asyncio.create_task, asyncio.ensure_future)]")
+        self.check(
+            {
+                "asyncio.all_tasks() >= set(made)": "True",
+                "await asyncio.gather(future, *made), asyncio.get_running_loop() is loop": "([1, 2, 2], True)",
+                "async def own(): return asyncio.get_running_loop()\nasyncio.run(own()) is loop": "False",
+                "loop.run_until_complete(own()) is loop": "True",
+            }
+        )
+
+    def test_another_thread_has_none(self):
+        ask = "concurrent.futures.ThreadPoolExecutor().submit(asyncio.get_running_loop).result()"
+        self.assertIn("no running event loop", self.error(f"import concurrent.futures\n{ask}"))
+
+
 class Results(Case):
     def test_a_note_is_given_once_in_a_cell(self):
         code = "for _ in range(3): mcp_s.plain({'noted': ['mind this', {'value': 1}]})"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import os
 import selectors
 import threading
 from collections.abc import Awaitable, Callable, Generator, Iterable
@@ -12,11 +13,13 @@ from typing import Any
 
 from ..api import calls, pending
 from ..transport.link import Answer
+from . import hooks, script
 
 USE_AWAIT = "asyncio.run() cannot be used in a cell with a top-level await, or in a coroutine: use `await ...` instead"
 # A quick call takes less time than going round the loop does.
 QUICK_ANSWER = 0.005
 
+_usual_get_running_loop = asyncio.get_running_loop
 _usual_create_task = asyncio.BaseEventLoop.create_task
 _usual_run_until_complete = asyncio.BaseEventLoop.run_until_complete
 
@@ -31,7 +34,7 @@ def _has_nothing_else_to_do(loop: asyncio.AbstractEventLoop) -> bool:
 
 def arrival(answer: Answer) -> Generator[Any, None, None]:
     """Suspends the current task until the answer comes. Cancelling the task cancels the call."""
-    loop = asyncio.get_running_loop()
+    loop = _usual_get_running_loop()
     if _has_nothing_else_to_do(loop) and answer.comes_within(QUICK_ANSWER):
         return
     future = loop.create_future()
@@ -62,6 +65,7 @@ class SessionLoop:
         self.prepare()
 
     def prepare(self) -> None:
+        self._pid = os.getpid()
         if self._loop.is_closed():
             self._loop = _new_loop()
         if threading.current_thread() is threading.main_thread():
@@ -154,6 +158,16 @@ class SessionLoop:
             original = getattr(asyncio, function.__name__)
             setattr(asyncio, function.__name__, functools.wraps(original)(functools.partial(function, original)))
 
+        def get_running_loop(original: Any, /) -> Any:
+            """As in Jupyter, every cell has one. asyncio itself does not ask here, so a cell can still run another."""
+            if loop := asyncio._get_running_loop():
+                return loop
+            is_in_a_cell = os.getpid() == self._pid and threading.current_thread() is threading.main_thread()
+            return self._loop if is_in_a_cell and not script.is_plain_python else original()
+
+        def all_tasks(original: Any, /, loop: Any = None) -> Any:
+            return original(loop or asyncio.get_running_loop())
+
         def gather(original: Any, /, *work: Any, **options: Any) -> Any:
             if not work:
                 return original(**options)
@@ -199,6 +213,10 @@ class SessionLoop:
 
         for function in (gather, create_task, ensure_future, wait_for, shield, wait, as_completed, run):
             replace(function)
+        replace(get_running_loop)
+        replace(all_tasks)
+        # Django refuses to query a database where it finds a loop.
+        hooks.after_import("django.utils.asyncio", lambda it: vars(it).update(get_running_loop=_usual_get_running_loop))
         # Task groups make their tasks this way too.
         asyncio.BaseEventLoop.create_task = _create_task  # type: ignore[assignment,method-assign]
         asyncio.BaseEventLoop.run_until_complete = _run_until_complete  # type: ignore[assignment,method-assign]

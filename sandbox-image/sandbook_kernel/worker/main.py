@@ -137,7 +137,7 @@ class Worker:
     def run_script(self, number: int, source: str, invocation: dict[str, Any]) -> None:
         from .script import Script
 
-        script = Script(number, invocation, vars(self.main))
+        script = Script(number, source, invocation, vars(self.main))
         done = self.run(number, source, None, script)
         script.clean_up()
         self.report(wire.DONE, number, done)

@@ -15,9 +15,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# While a script runs that is no file of cells. Like any program, it has no event loop until it starts one.
+is_plain_python = False
+
 
 class Script:
-    def __init__(self, number: int, invocation: dict[str, Any], namespace: dict[str, Any]) -> None:
+    def __init__(self, number: int, source: str, invocation: dict[str, Any], namespace: dict[str, Any]) -> None:
+        self._has_cells = "# %%" in source
         self._number = number
         self._invocation = invocation
         self._namespace = namespace
@@ -26,6 +30,8 @@ class Script:
         self.is_last: bool = invocation["is_last"]
 
     def begin(self) -> None:
+        global is_plain_python
+        is_plain_python = not self._has_cells
         sys.argv[:] = map(_decode, self._invocation["arguments"])
         if self._invocation["file"]:
             file = self._namespace["__file__"] = _decode(self._invocation["file"])
@@ -53,6 +59,8 @@ class Script:
             __import__("atexit")._run_exitfuncs()
 
     def clean_up(self) -> None:
+        global is_plain_python
+        is_plain_python = False
         if self.is_last:
             return self._close_files()
         empty = os.open(os.devnull, os.O_RDONLY)
