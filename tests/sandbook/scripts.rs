@@ -38,6 +38,9 @@ fn it_ends_as_python_does() {
         "0\n1\n2\n3\n",
         "",
     );
+    let finds_loop = "import asyncio\ntry: asyncio.get_running_loop()\nexcept RuntimeError: print('no loop')";
+    expect(shell(&world, finds_loop, "run"), 0, "no loop\n", "");
+    expect(shell(&world, &format!("# %%\n{finds_loop}"), "run"), 0, "", "");
     world.write("work/fails.py", "\n1 / 0");
     world.sandbook(&["run", "fails.py"]).exits(1).has("work/fails.py\", line 2");
     world.sandbook(&["run", "-c", "import os\nos.abort()"]).exits(134).has("SIGABRT");

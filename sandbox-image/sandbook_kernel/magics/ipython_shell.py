@@ -89,6 +89,14 @@ class Shell(InteractiveShell):
         manager.output_hist = history.outputs
         self.push({"_ih": history.inputs, "_oh": history.outputs, "_dh": manager.dir_hist}, interactive=False)
 
+    def init_displayhook(self) -> None:
+        """It sets these names as variables, which would hide the built-in ones that hold the last values."""
+        variables = dict(self.user_ns)
+        super().init_displayhook()
+        for name in ("_", "__", "___"):
+            vars(builtins).setdefault(name, self.user_ns.pop(name, ""))
+        self.user_ns.update(variables)
+
     def init_display_formatter(self) -> None:
         self.display_formatter = Formatter(parent=self)
         self.configurables.append(self.display_formatter)  # type: ignore[arg-type]

@@ -49,6 +49,7 @@ def note_value(number: int, value: object, is_kept: bool) -> None:
 
 
 def forget_outputs() -> None:
-    for name in ("_", "__", "___", *(f"_{number}" for number in outputs)):
-        _names.pop(name, None)
+    _names.update(_="", __="", ___="")
+    for number in outputs:
+        _names.pop(f"_{number}", None)
     outputs.clear()
