@@ -8,9 +8,7 @@ use super::output::{self, note, say};
 use super::typed_value;
 use crate::config::{Settings, parse_grant};
 use crate::grants::{self, Ledger, Remembered, Store};
-use crate::notebook::storage::{journal, stored};
-use crate::protocol::{Event, FileAccess, Grant, GrantScope, HeldGrant};
-use crate::util::secrets::{GrantedFilter, MASK};
+use crate::protocol::{FileAccess, Grant, GrantScope, HeldGrant};
 
 #[derive(clap::Args)]
 pub struct AllowOptions {
@@ -138,26 +136,6 @@ pub fn revoke(settings: &Settings, options: &RevokeOptions) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Hides the values of the variables that this stored session was granted.
-pub fn without_values(patch: Vec<u8>, settings: &Settings, session: Option<&str>) -> Vec<u8> {
-    let stored = session.and_then(|id| stored::find(&settings.workspace_state(), id).ok());
-    let read = stored.and_then(|stored| journal::read(&stored.journal(), u64::MAX).ok());
-    let store = Store::of(&settings.paths);
-    for event in read.into_iter().flat_map(|(_, events)| events) {
-        if let Event::Granted { held } = event {
-            store.variables().add_names(held.iter().map(|held| &held.grant));
-        }
-    }
-    // Reading the values makes them known.
-    store.snapshot();
-    let mut filter = GrantedFilter::default();
-    let hidden = [filter.push_bytes(&patch), filter.finish().into()].concat();
-    if hidden != patch {
-        note(format!("A granted value shows as {MASK}, which `git apply` would write in its place."));
-    }
-    hidden
 }
 
 /// For `doctor`.

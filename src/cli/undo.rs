@@ -8,9 +8,11 @@ use crossterm::style::Stylize;
 
 use super::output::{self, note, say};
 use crate::config::{self, Settings};
+use crate::grants;
 use crate::notebook::storage::stored;
 use crate::undo::{BinaryFiles, Choice, Direction, History, PatchOptions, RestoreOptions, Store};
 use crate::util::invisible_chars;
+use crate::util::secrets::MASK;
 
 #[derive(clap::Args)]
 pub struct DiffOptions {
@@ -38,13 +40,16 @@ fn choice(settings: &Settings, number: Option<u64>) -> Result<Choice> {
 pub fn diff(settings: &Settings, options: &DiffOptions) -> Result<()> {
     let history = History::open(&Store::of(settings))?;
     let choice = choice(settings, options.cell)?;
+    // Reading the values of the remembered grants has them hidden, even if they are newer than the cell.
+    grants::Store::of(&settings.paths).snapshot();
     let is_terminal = std::io::stdout().is_terminal();
     let binary_files = if is_terminal { BinaryFiles::Named } else { BinaryFiles::Encoded };
     let patch_options = PatchOptions { binary_files, is_for_cells: false, only: None };
     let patch =
         if options.all { history.diff_all(&choice, &patch_options)? } else { history.diff(&choice, &patch_options)? };
-    let session = history.session_of(&choice)?;
-    let patch = patch.map(|patch| super::grants::without_values(patch, settings, session.as_deref()));
+    if patch.as_ref().is_some_and(|patch| String::from_utf8_lossy(patch).contains(MASK)) {
+        note(format!("A granted value shows as {MASK}, which `git apply` would write in its place."));
+    }
     match (patch, options.cell) {
         (Some(patch), _) if is_terminal => show_in_colour(&String::from_utf8_lossy(&patch)),
         (Some(patch), _) => output::raw(&patch),

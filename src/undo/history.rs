@@ -17,6 +17,7 @@ use super::restore::{RestoreOptions, Restorer};
 use super::store::{Header, RecordId, Store, UnderWay};
 use super::summary::{listed, name};
 use super::tree::{RawPath, Tree};
+use crate::util::secrets::Fingerprints;
 
 /// Between cells, a session holds a record only for a moment.
 const LOCK_TRIES: usize = 20;
@@ -100,7 +101,7 @@ impl History {
     }
 
     /// Each session numbers its cells from 1, so a number means one of the session that last changed a file.
-    pub fn session_of(&self, choice: &Choice) -> Result<Option<String>> {
+    fn session_of(&self, choice: &Choice) -> Result<Option<String>> {
         Ok(choice.session.clone().or(self.store.headers()?.pop().map(|(_, header)| header.cell.session)))
     }
 
@@ -203,6 +204,7 @@ impl History {
     fn patch(&self, of: Direction, is_wanted: impl Fn(&CellName) -> bool, options: &PatchOptions) -> Result<Vec<u8>> {
         let is_undone = of == Direction::Redo;
         let mut records = Vec::new();
+        let mut secrets = Fingerprints::of_granted();
         for (id, header) in self.headers(is_undone, is_wanted)? {
             ensure!(
                 !(header.is_forced && options.is_for_cells),
@@ -210,9 +212,10 @@ impl History {
                 header.cell.number
             );
             records.push(self.load(id, &header)?);
+            secrets.add(header.fingerprints);
         }
         let records: Vec<_> = records.iter().collect();
-        Ok(patch::write(&records, is_undone, &self.tree, self.store.workspace(), options))
+        Ok(patch::write(&records, is_undone, &self.tree, self.store.workspace(), options, &secrets))
     }
 }
 

@@ -13,6 +13,7 @@ use similar::DiffTag;
 use super::differences::{self, Difference, Lines, Version};
 use super::record::Record;
 use super::tree::Tree;
+use crate::util::secrets::{Fingerprints, MASK};
 
 const MAX_COMPARED: u64 = 16 << 20;
 const TIME_FOR_A_FILE: Duration = Duration::from_secs(2);
@@ -43,12 +44,20 @@ struct Patch<'a> {
     /// Git takes a patch's paths from the top of its repository.
     prefix: PathBuf,
     binary_files: BinaryFiles,
+    secrets: &'a Fingerprints,
 }
 
-pub fn write(records: &[&Record], is_reversed: bool, tree: &Tree, workspace: &Path, options: &PatchOptions) -> Vec<u8> {
+pub fn write(
+    records: &[&Record],
+    is_reversed: bool,
+    tree: &Tree,
+    workspace: &Path,
+    options: &PatchOptions,
+    secrets: &Fingerprints,
+) -> Vec<u8> {
     let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
     let prefix = workspace.strip_prefix(top).map(Path::to_owned).unwrap_or_default();
-    let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files };
+    let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files, secrets };
     let differences = differences::of(records, is_reversed);
     let removed = differences.iter().filter(|(_, difference)| difference.new.is_absent());
     let mut removed: HashMap<_, _> = removed.filter_map(|(path, it)| Some((it.old.identity()?, *path))).collect();
@@ -72,7 +81,7 @@ pub fn write(records: &[&Record], is_reversed: bool, tree: &Tree, workspace: &Pa
             patch.change(path, Some(*old).filter(file), Some(*new).filter(file));
         }
     }
-    patch.text
+    secrets.hide_in(&patch.text)
 }
 
 impl Patch<'_> {
@@ -143,6 +152,9 @@ impl Patch<'_> {
             }
             None if self.binary_files == BinaryFiles::Named => {
                 self.line(format!("Binary files {old_name} and {new_name} differ"));
+            }
+            None if self.secrets.occur_in(&old_content) || self.secrets.occur_in(&new_content) => {
+                self.line(format!("Binary files {old_name} and {new_name} differ, and hold a {MASK}"));
             }
             None => {
                 let old_id = object_id(old.map(|_| &old_content[..]));

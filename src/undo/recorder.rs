@@ -17,6 +17,7 @@ use super::record::{CellName, Entry, Extent, FileId, Inode, Left, Node, Record, 
 use super::store::{Header, RecordId, Store};
 use super::summary::Summary;
 use super::tree::{RawPath, Tree};
+use crate::util::secrets::Fingerprints;
 use crate::util::{files, secrets};
 
 /// Up to this size, a file that is overwritten in part is kept whole, so it can be restored whatever happens to it.
@@ -62,7 +63,15 @@ impl Recorder {
     pub fn for_cell(store: &Store, cell: CellName) -> Result<Self> {
         Self::create(
             store,
-            Header { cell, order: 0, is_undo: false, is_forced: false, under_way: None, remaining: None },
+            Header {
+                cell,
+                order: 0,
+                is_undo: false,
+                is_forced: false,
+                under_way: None,
+                remaining: None,
+                fingerprints: Fingerprints::default(),
+            },
         )
     }
 
@@ -126,6 +135,9 @@ impl Recorder {
     /// After an error, the change must not be made.
     pub fn prepare(&mut self, change: &Change) -> Result<Saved> {
         self.finish_pending()?;
+        if self.header.fingerprints.add(Fingerprints::of_granted()) {
+            self.store.set_header(self.id, &self.header)?;
+        }
         let mut paths = self.paths_of(change)?;
         let mut found = None;
         for path in &paths {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::record::CellName;
 use super::tree::RawPath;
 use crate::config::Settings;
+use crate::util::secrets::Fingerprints;
 use crate::util::{files, text};
 
 const HEADER: &str = "header.json";
@@ -33,6 +34,9 @@ pub struct Header {
     pub under_way: Option<UnderWay>,
     /// The paths that an undo of it has kept.
     pub remaining: Option<Vec<RawPath>>,
+    /// Of the values that its session was granted, which no diff may show.
+    #[serde(default)]
+    pub fingerprints: Fingerprints,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -27,6 +27,9 @@ pub fn remember_granted(name: &str, value: &str) {
     if value.len() >= MIN_DISTINCT_LENGTH || (is_secret_name(name) && value.len() >= 3) {
         let in_python = value.replace('\\', "\\\\").replace('\'', "\\'");
         secrets.distinct.extend([value.to_owned(), in_json(value), in_python]);
+        // A diff marks each line of a private key, and may show only some.
+        let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_DISTINCT_LENGTH);
+        secrets.distinct.extend(lines.map(String::from));
     }
     let mut granted = locked(&GRANTED);
     let granted = Arc::make_mut(granted.get_or_insert_default());
