@@ -227,8 +227,12 @@ fn a_large_file_is_appended_to_moved_and_patched_without_a_copy() {
 
     // Only a part is kept, which must not be put into another version.
     agent.ok("with open('data/large.bin', 'r+b') as file: file.write(b'START')");
-    world.program("sh").args(["-c", "echo mine >> data/large.bin"]).exits(0);
-    command(&world, "undo --force", 1).has("too large to have been kept whole");
+    for edit in ["echo mine >> $0", "echo mine 1<> $0", "truncate -s 9 $0", "cp $0 new; mv new $0"] {
+        world.program("sh").args(["-c", edit, "data/large.bin"]).exits(0);
+        let edited = std::fs::read(&large).unwrap();
+        command(&world, "undo --force", 1).has("Kept data/large.bin: changed since, and too large");
+        assert!(std::fs::read(&large).unwrap() == edited, "{edit}");
+    }
 }
 
 #[test]
