@@ -33,6 +33,15 @@ class Shapes(Case):
     def test_a_semicolon_hides_the_value_and_a_comment_does_not(self):
         self.check({"1  # a;": "1", "1;  # a": "", "'é' ;\n# a": "", "1\n# a;": "1", "';'": "';'", "0; (\n1)": "1"})
 
+    def test_declarations_may_come_late_as_in_ipython(self):
+        self.check(
+            {
+                "'doc'\nx = 1\nfrom __future__ import division\nx / 2, __doc__": "(0.5, 'doc')",
+                "x = 3\nglobal x\nif x:\n  global x\ndef f():\n  global x\n  x += 1\nf()\nx": "4",
+            }
+        )
+        self.assertIn("Wall time", self.out("%%time\nx = 2\nfrom __future__ import division"))
+
     def test_return(self):
         self.check(
             {

@@ -108,6 +108,9 @@ class Cell:
             nodes.show_more_values(tree, ipython.shell.ast_node_interactivity)
         if not ipython.shell or ipython.shell.ast_node_interactivity != "none":
             nodes.keep_last_value(tree, source)
+        future_imports = nodes.take_future_imports(tree) if "__future__" in source else []
+        if "global" in source:
+            nodes.drop_globals(tree.body)
         if section:
             self.usage.note(nodes.reading(section.words_in_magics))
             section.finish(tree)
@@ -117,6 +120,8 @@ class Cell:
             from .rewrite import rewrite
 
             rewrite(tree, self._filename, self._namespace)
+        if future_imports:
+            nodes.put_first(future_imports, tree)
         code: CodeType = compile(tree, self._filename, "exec", _flags(), dont_inherit=True)
         _future_flags |= code.co_flags & FUTURE_FLAGS
         return code

@@ -74,6 +74,28 @@ def blocks_of(statement: _ast.AST) -> list[list[_ast.stmt]]:
     return [block for block in blocks if block]
 
 
+def take_future_imports(tree: _ast.Module) -> list[_ast.stmt]:
+    """IPython compiles each statement alone, so they may come anywhere in a cell."""
+    imports = [statement for statement in tree.body if getattr(statement, "module", None) == "__future__"]
+    tree.body = [statement for statement in tree.body if statement not in imports]
+    return imports
+
+
+def put_first(statements: list[_ast.stmt], tree: _ast.Module) -> None:
+    """But for a docstring."""
+    start = 0 if __import__("ast").get_docstring(tree) is None else 1
+    tree.body[start:start] = statements
+
+
+def drop_globals(block: list[_ast.stmt]) -> None:
+    """Outside functions they mean nothing. Python refuses one that follows a use of its name, and IPython does not."""
+    for index, statement in enumerate(block):
+        if isinstance(statement, _ast.Global):
+            block[index] = _ast.Pass(**place_of(statement))
+        for inner in [] if isinstance(statement, SCOPES) else blocks_of(statement):
+            drop_globals(inner)
+
+
 def allow_return(tree: _ast.Module, filename: str) -> None:
     """A top-level `return` becomes a `break` from a loop around the cell. An exception would trip `with` and `try`."""
     strays: list[_ast.stmt] = []
@@ -82,10 +104,8 @@ def allow_return(tree: _ast.Module, filename: str) -> None:
     if strays:
         word = type(strays[0]).__name__.lower()
         raise SyntaxError(f"'{word}' outside loop", (filename, strays[0].lineno, None, None))
-    futures = [index for index, node in enumerate(tree.body) if getattr(node, "module", None) == "__future__"]
-    first = futures[-1] + 1 if futures else 0
-    place = place_of(tree.body[first])
-    tree.body[first:] = [_ast.While(_ast.Constant(1, **place), [*tree.body[first:], _ast.Break(**place)], [], **place)]
+    place = place_of(tree.body[0])
+    tree.body = [_ast.While(_ast.Constant(1, **place), [*tree.body, _ast.Break(**place)], [], **place)]
 
 
 def _break_at_returns(block: list[_ast.stmt], strays: list[_ast.stmt]) -> bool:
