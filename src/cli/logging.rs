@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use tracing::Level;
+use tracing_subscriber::filter::{self, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{EnvFilter, filter};
 
 use crate::config::variable;
 use crate::util::{files, secrets, text};
@@ -42,7 +42,8 @@ pub fn start(file: Option<PathBuf>, is_long_running: bool) {
     };
     let default =
         if is_long_running { "sandbook=info" } else { "sandbook=warn,sandbook::session::io::kernel_link=off" };
-    let wanted = EnvFilter::builder().parse_lossy(variable("RUST_LOG").unwrap_or(default.into()));
+    let chosen = variable("RUST_LOG").and_then(|filter| filter.parse().ok());
+    let wanted: Targets = chosen.or(default.parse().ok()).unwrap_or_default();
     // At lower levels the libraries print whole messages and headers, with tokens that are not known yet.
     let safe = filter::filter_fn(|entry| entry.target().starts_with("sandbook") || *entry.level() <= Level::WARN);
     let lines =

@@ -31,6 +31,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{self, Settings};
+use crate::notebook::ipynb;
 use crate::server::ContainerOptions;
 use crate::session::Resources;
 use crate::tools::{Servers, janitor};
@@ -201,11 +202,7 @@ fn usage_error(cli: &Cli) -> Option<String> {
     if let Err(error) = grants {
         return Some(format!("{error:#}"));
     }
-    let word = cli
-        .notebook
-        .as_ref()
-        .filter(|path| !path.extension().is_some_and(|end| end.eq_ignore_ascii_case("ipynb")))?
-        .to_string_lossy();
+    let word = cli.notebook.as_ref().filter(|path| !ipynb::has_extension(path))?.to_string_lossy();
     let definition = definition();
     let near = text::nearest(&word, definition.get_subcommands().map(clap::Command::get_name));
     let hint = near.first().map(|name| format!(". Did you mean '{name}'?")).unwrap_or_default();

@@ -26,9 +26,7 @@ pub async fn run(
     let file_digest = file.as_deref().and_then(files::digest_of_file);
     let opening = match (&file, stored) {
         (Some(path), _) if path.exists() => Some(ipynb::open(path)?),
-        (_, Some(id)) => {
-            Some(ipynb::opening(ipynb::to_json(&stored::find(&settings.workspace_state(), &id)?.load()?))?)
-        }
+        (_, Some(id)) => Some(ipynb::reopening(&stored::find(&settings.workspace_state(), &id)?.load()?)?),
         _ => None,
     };
     if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {

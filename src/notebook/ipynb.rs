@@ -50,6 +50,10 @@ struct CellRecord {
     earlier: Vec<Value>,
 }
 
+pub fn has_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb"))
+}
+
 /// Checks a notebook file, and gives the edit that opens it.
 pub fn open(path: &Path) -> Result<Edit> {
     let read = || {
@@ -58,6 +62,11 @@ pub fn open(path: &Path) -> Result<Edit> {
         opening(serde_json::from_str(&non_finite::disguise(&text)).context("it is not a JSON object")?)
     };
     read().with_context(|| format!("cannot open the notebook {}", path.display()))
+}
+
+/// The edit that opens a copy of these cells in another session.
+pub fn reopening(notebook: &Notebook) -> Result<Edit> {
+    opening(to_json(notebook))
 }
 
 pub fn opening(file: Map<String, Value>) -> Result<Edit> {

@@ -6,6 +6,7 @@ use ratatui::style::{Color, Modifier, Style};
 use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
+use super::commands::Command;
 use super::styled::{Styled, line};
 use super::theme::Theme;
 
@@ -14,24 +15,37 @@ fn varies_in_width(character: char) -> bool {
     matches!(character, '\u{200d}' | '\u{fe0f}' | '\u{1f3fb}'..='\u{1f3ff}')
 }
 
+/// What a click in each area does. A later area covers an earlier one.
+pub type ClickAreas = Vec<(Rect, Option<Command>)>;
+
 pub struct Canvas<'a> {
     buffer: &'a mut Buffer,
     theme: &'a Theme,
     cursor: Option<Position>,
+    click_areas: ClickAreas,
 }
 
 impl<'a> Canvas<'a> {
     pub fn new(buffer: &'a mut Buffer, theme: &'a Theme) -> Self {
         buffer.set_style(buffer.area, theme.base);
-        Self { buffer, theme, cursor: None }
+        Self { buffer, theme, cursor: None, click_areas: Vec::new() }
     }
 
     pub fn theme(&self) -> &'a Theme {
         self.theme
     }
 
+    pub fn cursor(&self) -> Option<Position> {
+        self.cursor
+    }
+
     pub fn set_cursor(&mut self, cursor: Option<Position>) {
         self.cursor = cursor;
+    }
+
+    /// With `None`, the click is for the pane or window that has the keys.
+    pub fn on_click(&mut self, area: Rect, command: Option<Command>) {
+        self.click_areas.push((area, command));
     }
 
     pub fn render(&mut self, widget: impl Widget, area: Rect) {
@@ -101,8 +115,8 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    /// Returns where the cursor is.
-    pub fn finish(self, has_colour: bool) -> Option<Position> {
+    /// Also returns where the cursor is.
+    pub fn finish(self, has_colour: bool) -> (ClickAreas, Option<Position>) {
         for cell in &mut self.buffer.content {
             if let Some(end) = cell.symbol().find(varies_in_width).filter(|&end| end > 0) {
                 let base = cell.symbol()[..end].to_owned();
@@ -113,7 +127,7 @@ impl<'a> Canvas<'a> {
                 cell.bg = Color::Reset;
             }
         }
-        self.cursor.filter(|&cursor| self.buffer.area.contains(cursor))
+        (self.click_areas, self.cursor.filter(|&cursor| self.buffer.area.contains(cursor)))
     }
 }
 

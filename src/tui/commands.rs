@@ -115,28 +115,6 @@ pub enum Scope {
     Confirm,
 }
 
-impl Scope {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Anywhere => "Anywhere",
-            Self::Editing => "While editing",
-            Self::Cells => "On a selected cell",
-            Self::Explorer => "In the explorer",
-            Self::Question => "When a question waits for you",
-            Self::Variables => "In the variables",
-            Self::Amending => "While editing a paused agent's cell",
-            Self::Access => "In the grants and rules",
-            Self::Sessions => "In the list of sessions",
-            Self::Window => "In any window",
-            Self::Reading => "In a window or list that takes no text",
-            Self::Pager => "In the pager",
-            Self::Tree => "In a tree",
-            Self::Table => "In a table",
-            Self::Confirm => "When asked if you are sure",
-        }
-    }
-}
-
 pub struct Entry {
     pub command: Command,
     /// Two keys in a row are written with a space.
@@ -157,9 +135,10 @@ const fn entry(
 
 use Command as C;
 
+/// Each scope with its title and its commands.
 #[rustfmt::skip]
-pub const TABLE: &[(Scope, &[Entry])] = &[
-    (Scope::Anywhere, &[
+pub const TABLE: &[(Scope, &str, &[Entry])] = &[
+    (Scope::Anywhere, "Anywhere", &[
         entry(C::Run, &["Ctrl+R", "Ctrl+Enter"], "run", "Run the cell"),
         entry(C::RunAndAdvance, &["Shift+Enter"], "", "Run the cell and go to the next"),
         entry(C::RunAndInsert, &["Alt+Enter"], "", "Run the cell and insert one below"),
@@ -183,7 +162,7 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::Suspend, &["Ctrl+Z"], "", "Suspend sandbook"),
         entry(C::Quit, &["Ctrl+Q"], "quit", "Quit"),
     ]),
-    (Scope::Editing, &[
+    (Scope::Editing, "While editing", &[
         entry(C::Leave, &["Esc"], "cells", "Stop editing and select cells"),
         entry(C::Complete, &["Tab"], "complete", "Complete a name or a tool, or indent"),
         entry(C::Dedent, &["Shift+Tab"], "", "Remove an indent"),
@@ -191,7 +170,7 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::RedoText, &["Ctrl+Y"], "", "Redo typing"),
         entry(C::ExternalEditor, &["Ctrl+G"], "", "Edit in $VISUAL or $EDITOR"),
     ]),
-    (Scope::Cells, &[
+    (Scope::Cells, "On a selected cell", &[
         entry(C::Edit, &["Enter"], "edit", "Edit the cell"),
         entry(C::Revert, &["U"], "undo edit", "Undo the agent's edit of the cell, or remove a cell that it added"),
         entry(C::Previous, &["Up", "k"], "", "Select the cell above"),
@@ -241,14 +220,14 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::Restart, &["0 0"], "", "Restart the sandbox, dropping all variables"),
         entry(C::Quit, &["q"], "", "Quit"),
     ]),
-    (Scope::Explorer, &[
+    (Scope::Explorer, "In the explorer", &[
         entry(C::Choose, &["Enter"], "open or insert", "List a server's tools, insert a call to a tool, or trust a changed one"),
         entry(C::Previous, &["Up"], "", "Select the row above"),
         entry(C::Next, &["Down"], "", "Select the row below"),
         entry(C::Reconnect, &["Ctrl+R"], "reconnect", "Start the server again"),
         entry(C::Back, &["Esc"], "back", "Clear the search, or go back to the notebook"),
     ]),
-    (Scope::Question, &[
+    (Scope::Question, "When a question waits for you", &[
         entry(C::Allow, &["Alt+Y"], "", "Allow the call or the grant, run the cell, or answer the server"),
         entry(C::Refuse, &["Alt+N"], "", "Refuse, or decline to answer"),
         entry(C::AllowForCell, &["Alt+C"], "", "Allow the tool for the rest of this cell"),
@@ -259,26 +238,26 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::RefuseAll, &["Alt+X"], "", "Refuse all that wait, and those tools for the rest of the cell"),
         entry(C::ReadQuestion, &["Alt+W"], "", "Read the whole question in the pager"),
     ]),
-    (Scope::Amending, &[
+    (Scope::Amending, "While editing a paused agent's cell", &[
         entry(C::Run, &["Ctrl+R", "Ctrl+Enter"], "run this instead", "Run the edited code in place of the agent's"),
         entry(C::Back, &["Esc"], "back", "Drop the changes; the cell goes on waiting"),
     ]),
-    (Scope::Variables, &[
+    (Scope::Variables, "In the variables", &[
         entry(C::Choose, &["Enter"], "open", "Open the value as a table, a tree or text"),
         entry(C::Browse, &["t"], "tree", "Open the value as a tree"),
         entry(C::Copy, &["c"], "copy name", "Copy the variable's name"),
     ]),
-    (Scope::Access, &[
+    (Scope::Access, "In the grants and rules", &[
         entry(C::Add, &["a"], "add", "Add a grant or a rule"),
         entry(C::Revoke, &["d", "Delete"], "revoke", "Revoke the grant or remove the rule"),
         entry(C::Choose, &["Enter"], "pause or go on", "Pause the selected agent, or let it go on"),
     ]),
-    (Scope::Sessions, &[
+    (Scope::Sessions, "In the list of sessions", &[
         entry(C::Choose, &["Enter"], "attach or read", "Attach to a running session, or read a stored one"),
         entry(C::Resume, &["Ctrl+R"], "resume", "Bring back a stored session's variables"),
         entry(C::SaveAs, &["Ctrl+S"], "export", "Export the session as .ipynb, .py or .md"),
     ]),
-    (Scope::Window, &[
+    (Scope::Window, "In any window", &[
         entry(C::Choose, &["Enter"], "ok", "Choose, or accept what was typed"),
         entry(C::Previous, &["Up", "Ctrl+P"], "", "Go up"),
         entry(C::Next, &["Down", "Ctrl+N"], "", "Go down"),
@@ -288,7 +267,7 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::Last, &["End"], "", "Go to the end"),
         entry(C::Back, &["Esc", "Ctrl+C"], "close", "Close the window"),
     ]),
-    (Scope::Reading, &[
+    (Scope::Reading, "In a window or list that takes no text", &[
         entry(C::Previous, &["k", "Up"], "", "Go up"),
         entry(C::Next, &["j", "Down"], "", "Go down"),
         entry(C::PageUp, &["b"], "", "Go up a page"),
@@ -297,14 +276,14 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::Last, &["G", "End"], "", "Go to the end"),
         entry(C::Back, &["Esc", "q"], "close", "Close it"),
     ]),
-    (Scope::Pager, &[
+    (Scope::Pager, "In the pager", &[
         entry(C::Search, &["/"], "search", "Search the text"),
         entry(C::SearchNext, &["n"], "next", "Go to the next match"),
         entry(C::SearchPrevious, &["N"], "", "Go to the previous match"),
         entry(C::Copy, &["c"], "copy", "Copy the text"),
         entry(C::Back, &["?", "F1"], "", "Close the pager"),
     ]),
-    (Scope::Tree, &[
+    (Scope::Tree, "In a tree", &[
         entry(C::Choose, &["Enter"], "open", "Open or close a branch, or read a string as text"),
         entry(C::Right, &["Right", "l"], "", "Open the branch"),
         entry(C::Left, &["Left", "h"], "", "Close the branch, or go to its parent"),
@@ -312,13 +291,13 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
         entry(C::Copy, &["c"], "copy", "Copy the value as JSON or text"),
         entry(C::CopyAsPython, &["Y"], "copy as Python", "Copy the call, or else the value, as Python"),
     ]),
-    (Scope::Table, &[
+    (Scope::Table, "In a table", &[
         entry(C::Choose, &["Enter"], "open row", "Open the row as a tree"),
         entry(C::Left, &["Left", "h"], "", "Scroll a column to the left"),
         entry(C::Right, &["Right", "l"], "more columns", "Scroll a column to the right"),
         entry(C::Copy, &["c"], "copy", "Copy the table, with tabs between its columns"),
     ]),
-    (Scope::Confirm, &[
+    (Scope::Confirm, "When asked if you are sure", &[
         entry(C::Yes, &["y", "Y"], "yes", "Go ahead"),
         entry(C::Back, &["n", "N"], "no", "Leave it"),
     ]),
@@ -326,7 +305,7 @@ pub const TABLE: &[(Scope, &[Entry])] = &[
 
 /// In the order of `scopes`.
 pub fn entries(scopes: &[Scope]) -> impl Iterator<Item = &'static Entry> {
-    scopes.iter().flat_map(|scope| TABLE.iter().filter(move |group| group.0 == *scope)).flat_map(|group| group.1)
+    scopes.iter().flat_map(|scope| TABLE.iter().filter(move |group| group.0 == *scope)).flat_map(|group| group.2)
 }
 
 /// The first entry of each command.
@@ -349,7 +328,7 @@ pub fn starts_sequence(scopes: &[Scope], key: &str) -> bool {
 
 /// A command's first key, for text that mentions it.
 pub fn key_of(command: Command) -> &'static str {
-    let all = TABLE.iter().flat_map(|group| group.1);
+    let all = TABLE.iter().flat_map(|group| group.2);
     all.filter(|entry| entry.command == command).find_map(|entry| entry.keys.first().copied()).unwrap_or_default()
 }
 
@@ -381,12 +360,8 @@ mod tests {
                 entry.description
             )
         };
-        let section = |(scope, entries): &(Scope, &[Entry])| {
-            format!(
-                "## {}\n\n| Key | Does |\n|---|---|\n{}",
-                scope.title(),
-                entries.iter().map(row).collect::<String>()
-            )
+        let section = |(_, title, entries): &(Scope, &str, &[Entry])| {
+            format!("## {title}\n\n| Key | Does |\n|---|---|\n{}", entries.iter().map(row).collect::<String>())
         };
         let tables = TABLE.iter().map(section).collect::<Vec<_>>().join("\n");
         assert!(
@@ -397,7 +372,7 @@ mod tests {
 
     #[test]
     fn no_key_is_bound_twice_in_a_scope() {
-        for (scope, entries) in TABLE {
+        for (scope, _, entries) in TABLE {
             let keys: Vec<_> = entries.iter().flat_map(|entry| entry.keys).collect();
             assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), keys.len(), "{scope:?}");
         }

@@ -38,12 +38,11 @@ pub trait Component {
 
     fn click(&mut self, _place: Position, _context: &mut Context<'_>) {}
 
-    fn scroll(&mut self, _rows: isize, _place: Position, _context: &mut Context<'_>) {}
+    fn scroll(&mut self, rows: isize, _place: Position, context: &mut Context<'_>) {
+        self.perform(if rows < 0 { Command::Previous } else { Command::Next }, context);
+    }
 
-    /// Lays itself out in `room` for the next [`Self::view`], and returns the part that it takes.
-    fn arrange(&mut self, room: Rect, context: &mut Context<'_>) -> Rect;
-
-    fn view(&self, canvas: &mut Canvas<'_>, model: &Model);
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, model: &Model);
 }
 
 /// Input and output, which the driver carries out.
@@ -81,7 +80,7 @@ pub enum SessionEntry {
     Stored(StoredSession),
 }
 
-/// What a window is about, for those that the app must find again.
+/// What a window is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowPurpose {
     /// It answers this question.
@@ -91,13 +90,14 @@ pub enum WindowPurpose {
     /// It holds this question's code, to be edited.
     Amending(u64),
     Quitting,
+    Other,
 }
 
 impl WindowPurpose {
     pub fn question(self) -> Option<u64> {
         match self {
             Self::Answering(id) | Self::Reading(id) | Self::Amending(id) => Some(id),
-            Self::Quitting => None,
+            Self::Quitting | Self::Other => None,
         }
     }
 }
@@ -108,7 +108,7 @@ pub enum Action {
     /// Shown until the next key.
     Say(String),
     Perform(Command),
-    Open(Box<dyn Component>, Option<WindowPurpose>),
+    Open(Box<dyn Component>, WindowPurpose),
     /// Closes the top window, or else goes back to the notebook.
     Close,
     /// Types a call into the notebook.
@@ -118,6 +118,12 @@ pub enum Action {
     },
     Search(String),
     Filter(Option<Filter>),
+}
+
+impl Action {
+    pub fn open(window: Box<dyn Component>) -> Self {
+        Self::Open(window, WindowPurpose::Other)
+    }
 }
 
 pub struct Context<'a> {
@@ -158,11 +164,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn open(&mut self, window: impl Component + 'static) {
-        self.request(Action::Open(Box::new(window), None));
+        self.open_for(WindowPurpose::Other, window);
     }
 
     pub fn open_for(&mut self, purpose: WindowPurpose, window: impl Component + 'static) {
-        self.request(Action::Open(Box::new(window), Some(purpose)));
+        self.request(Action::Open(Box::new(window), purpose));
     }
 
     pub fn close(&mut self) {

@@ -1,6 +1,6 @@
 //! Which cells the notebook shows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::styled::call;
@@ -26,16 +26,12 @@ impl Filter {
     pub fn all_for(notebook: &Notebook) -> BTreeMap<Self, usize> {
         let mut counts = BTreeMap::new();
         for cell in notebook.cells() {
-            let mut servers: Vec<_> = cell.calls.iter().filter_map(|call| call.server()).collect();
-            servers.sort();
-            servers.dedup();
-            let filters =
-                servers.into_iter().map(str::to_owned).map(Self::Server).chain(cell.author.clone().map(Self::Author));
+            let servers = cell.calls.iter().filter_map(|call| call.server());
+            let mut filters: BTreeSet<_> = servers.map(|server| Self::Server(server.into())).collect();
+            filters.extend(cell.author.clone().map(Self::Author));
+            filters.extend(has_failed(cell).then_some(Self::Failed));
             for filter in filters {
                 *counts.entry(filter).or_default() += 1;
-            }
-            if has_failed(cell) {
-                *counts.entry(Self::Failed).or_default() += 1;
             }
         }
         counts

@@ -146,10 +146,6 @@ impl Model {
         self.notebook.get(id)
     }
 
-    pub fn revision(&self) -> u64 {
-        self.revision
-    }
-
     pub fn outline_revision(&self) -> u64 {
         self.outline_revision
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{invisible_chars, lenient_json};
 
-const KEYWORDS: [&str; 35] = [
+pub const KEYWORDS: [&str; 35] = [
     "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del",
     "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal",
     "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
@@ -69,9 +69,59 @@ pub fn quoted(text: &str) -> String {
     invisible_chars::spelled_out(&serde_json::Value::from(text).to_string())
 }
 
+/// The string that `repr` shows, if it is one's.
+pub fn string_of(repr: &str) -> Option<String> {
+    let quote = repr.chars().next().filter(|quote| "'\"".contains(*quote))?;
+    let mut characters = repr[1..].strip_suffix(quote)?.chars();
+    let mut text = String::new();
+    while let Some(character) = characters.next() {
+        if character != '\\' {
+            text.push(Some(character).filter(|&character| character != quote)?);
+            continue;
+        }
+        let escape = characters.next()?;
+        let mut coded = |digits| {
+            let code = u32::from_str_radix(&characters.by_ref().take(digits).collect::<String>(), 16).ok()?;
+            Some(char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER))
+        };
+        text.push(match escape {
+            'n' => '\n',
+            'r' => '\r',
+            't' => '\t',
+            'x' => coded(2)?,
+            'u' => coded(4)?,
+            'U' => coded(8)?,
+            other => other,
+        });
+    }
+    Some(text)
+}
+
+/// What is between the quotes of the string that `source` starts with, and the string's length with them. One that
+/// is not closed ends with its line, or if it has three quotes, with the source.
+pub fn leading_string(source: &str) -> (&str, usize) {
+    let quote = if source.starts_with("\"\"\"") || source.starts_with("'''") { &source[..3] } else { &source[..1] };
+    let inside = &source[quote.len()..];
+    let mut is_escaped = false;
+    let end = inside.char_indices().find(|&(place, character)| {
+        let is_end = !is_escaped && (inside[place..].starts_with(quote) || (quote.len() == 1 && character == '\n'));
+        is_escaped = !is_escaped && character == '\\';
+        is_end
+    });
+    let text = &inside[..end.map_or(inside.len(), |(place, _)| place)];
+    let is_closed = inside[text.len()..].starts_with(quote);
+    (text, quote.len() + text.len() + if is_closed { quote.len() } else { 0 })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_strings_repr_is_read_back_and_nothing_else_is() {
+        assert_eq!(string_of(r"'it\'s\n\x41\u00e9\\n'").as_deref(), Some("it's\nAé\\n"));
+        assert_eq!(["'a', 'b'", "'", "[1]", "'\\x'"].map(string_of), [None, None, None, None]);
+    }
 
     #[test]
     fn spellings_are_identifiers_and_distinct() {

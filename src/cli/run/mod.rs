@@ -19,6 +19,7 @@ use runner::Runner;
 use script::Script;
 
 use crate::config::Settings;
+use crate::notebook::ipynb;
 use crate::protocol::Role;
 use crate::registry::{ProcessKind, Registry};
 
@@ -48,7 +49,7 @@ enum Work {
 pub async fn run(settings: &Settings, options: Options) -> Result<ExitCode> {
     let Options { file, code, parameters, output, arguments } = options;
     let work = match &file {
-        Some(path) if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("ipynb")) => {
+        Some(path) if ipynb::has_extension(path) => {
             ensure!(arguments.is_empty(), "a notebook takes no arguments. Set its parameters with -p NAME VALUE");
             Work::Job(Job::read(path, parameters.values(), output)?.into())
         }

@@ -1,5 +1,7 @@
 //! Cuts Python into statements and tokens. It takes any text, since a cell need not be valid.
 
+use crate::util::python_syntax::leading_string;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {
     Word(&'a str),
@@ -66,15 +68,7 @@ fn read_statement<'a>(mut rest: &'a str, tokens: &mut Vec<Token<'a>>, is_in_stri
 
 /// Gives its length, with the quotes.
 fn read_string<'a>(source: &'a str, tokens: &mut Vec<Token<'a>>) -> usize {
-    let quote = if source.starts_with("\"\"\"") || source.starts_with("'''") { &source[..3] } else { &source[..1] };
-    let inside = &source[quote.len()..];
-    let mut is_escaped = false;
-    let end = inside.char_indices().find(|&(place, character)| {
-        let is_end = !is_escaped && (inside[place..].starts_with(quote) || (quote.len() == 1 && character == '\n'));
-        is_escaped = !is_escaped && character == '\\';
-        is_end
-    });
-    let text = &inside[..end.map_or(inside.len(), |(place, _)| place)];
+    let (text, length) = leading_string(source);
     let is_formatted = matches!(tokens.last(), Some(Token::Word(prefix)) if ["f", "fr", "rf"].contains(&prefix.to_lowercase().as_str()));
     if is_formatted {
         tokens.pop();
@@ -86,8 +80,7 @@ fn read_string<'a>(source: &'a str, tokens: &mut Vec<Token<'a>>) -> usize {
             read_statement(field.rsplit_once('}').map_or(field, |(code, _)| code), tokens, true);
         }
     }
-    let is_closed = inside[text.len()..].starts_with(quote);
-    quote.len() + text.len() + if is_closed { quote.len() } else { 0 }
+    length
 }
 
 #[cfg(test)]

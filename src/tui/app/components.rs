@@ -1,18 +1,18 @@
 //! The components together: which are in sight, where, and which has the keys.
 
+use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use crate::protocol::{Op, Query};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, ClickAreas, take_bottom, take_top};
 use crate::tui::commands::{self, Command, Entry, Scope};
-use crate::tui::component::{Component, Context, WindowPurpose};
+use crate::tui::component::{Component, Context, Effect, WindowPurpose};
 use crate::tui::model::{ALL_VARIABLES, Model};
-use crate::tui::panes::{Access, Bars, Explorer, Hints, Notebook, Questions, Sidebar, Tab, Variables};
+use crate::tui::panes::{Access, Explorer, Hints, Notebook, Questions, Sidebar, Tab, Variables, bars};
 
 struct Window {
     component: Box<dyn Component>,
-    purpose: Option<WindowPurpose>,
-    area: Rect,
+    purpose: WindowPurpose,
 }
 
 #[derive(Default)]
@@ -27,11 +27,11 @@ pub struct Components {
     access: Access,
     tab: Tab,
     windows: Vec<Window>,
-    bars: Bars,
     sidebar: Sidebar,
     /// What the front pane and the windows share.
     body: Rect,
-    question_area: Rect,
+    /// Of the last frame.
+    click_areas: ClickAreas,
 }
 
 impl Components {
@@ -82,7 +82,7 @@ impl Components {
     }
 
     pub fn top_purpose(&self) -> Option<WindowPurpose> {
-        self.windows.last()?.purpose
+        Some(self.windows.last()?.purpose)
     }
 
     pub fn switch_to(&mut self, tab: Tab, context: &mut Context<'_>) {
@@ -110,48 +110,32 @@ impl Components {
         }
     }
 
-    /// Arranged at once, since its first key may come before the next frame.
-    pub fn open(
-        &mut self,
-        mut component: Box<dyn Component>,
-        purpose: Option<WindowPurpose>,
-        context: &mut Context<'_>,
-    ) {
-        let area = component.arrange(self.body, context);
-        self.windows.push(Window { component, purpose, area });
-        self.questions.set_window(true, purpose);
+    pub fn open(&mut self, mut component: Box<dyn Component>, purpose: WindowPurpose, context: &mut Context<'_>) {
+        // This lays it out, since its first key may come before the next frame.
+        component.draw(&mut Canvas::new(&mut Buffer::default(), context.theme), self.body, context.model);
+        self.windows.push(Window { component, purpose });
     }
 
     pub fn close(&mut self, context: &mut Context<'_>) {
         if self.windows.pop().is_none() {
             self.switch_to(Tab::Notebook, context);
         }
-        self.questions.set_window(self.has_window(), self.top_purpose());
+        self.click_areas.clear();
     }
 
     /// Closes the windows about questions that no longer wait.
     pub fn close_answered(&mut self, model: &Model) {
         let waits = |id| model.questions().iter().any(|question| question.id == id);
-        self.windows.retain(|window| window.purpose.and_then(WindowPurpose::question).is_none_or(waits));
-        self.questions.set_window(self.has_window(), self.top_purpose());
+        self.windows.retain(|window| window.purpose.question().is_none_or(waits));
     }
 
+    /// Returns the command that is at that place, or else passes the click on.
     pub fn click(&mut self, place: Position, context: &mut Context<'_>) -> Option<Command> {
-        match self.windows.last() {
-            _ if self.question_area.contains(place) => self.questions.click(place, context),
-            Some(window) if window.area.contains(place) => self.focused_mut().click(place, context),
-            Some(_) if self.body.contains(place) => self.close(context),
-            Some(_) => return self.hints.command_at(place),
-            None => {
-                let beside = if self.tab == Tab::Notebook { self.sidebar.command_at(place) } else { None };
-                let command = self.hints.command_at(place).or(self.bars.command_at(place)).or(beside);
-                if command.is_none() && self.body.contains(place) {
-                    self.active_pane_mut().click(place, context);
-                }
-                return command;
-            }
+        let command = self.click_areas.iter().rfind(|(area, _)| area.contains(place)).and_then(|(_, command)| *command);
+        if command.is_none() && self.body.contains(place) {
+            self.focused_mut().click(place, context);
         }
-        None
+        command
     }
 
     fn offered_hints(&self, model: &Model) -> Vec<(Command, &'static str, &'static str)> {
@@ -175,46 +159,53 @@ impl Components {
         commands::distinct(entries).into_iter().map(|entry| (entry.command, key(entry), entry.hint)).collect()
     }
 
-    pub fn arrange(&mut self, mut room: Rect, context: &mut Context<'_>) {
-        let hints = self.offered_hints(context.model);
-        self.hints.arrange(&mut room, &hints, context.theme);
-        self.bars.arrange(&mut room, self.tab, context.model, context.theme);
-        self.question_area = self.questions.arrange(room, context);
-        room.height -= self.question_area.height;
+    /// Returns where the cursor is.
+    pub fn draw(&mut self, buffer: &mut Buffer, has_colour: bool, context: &mut Context<'_>) -> Option<Position> {
+        let mut room = buffer.area;
+        let mut canvas = Canvas::new(buffer, context.theme);
+        let model = &*context.model;
+        let had_sidebar = self.sidebar.is_shown();
+        self.hints.draw(&mut canvas, &mut room, &self.offered_hints(model));
+        let title = take_top(&mut room, 1);
+        let status = take_bottom(&mut room, 1);
+        bars::draw_title(&mut canvas, title, self.tab, model);
+        bars::draw_warnings(&mut canvas, &mut room, model);
+        let window = self.top_purpose();
+        self.questions.draw(&mut canvas, &mut room, window, model);
         self.body = room;
         if self.tab == Tab::Notebook {
-            let was_shown = self.sidebar.is_shown();
-            self.sidebar.arrange(&mut room, context.model);
-            if !was_shown {
-                self.ask_for_variables(context);
-            }
+            self.sidebar.draw(&mut canvas, &mut room, model);
         }
         self.notebook.set_covered(self.has_window());
-        self.active_pane_mut().arrange(room, context);
+        self.active_pane_mut().draw(&mut canvas, room, model);
+        let (mode, notes) = self.mode_and_notes(model);
+        bars::draw_status(&mut canvas, status, model, mode, &notes);
         for window in &mut self.windows {
-            window.area = window.component.arrange(self.body, context);
+            canvas.set_cursor(None);
+            canvas.tint(self.body, context.theme.muted);
+            canvas.on_click(title, None);
+            canvas.on_click(self.body, Some(Command::Back));
+            window.component.draw(&mut canvas, self.body, model);
         }
+        if self.sidebar.is_shown() && !had_sidebar {
+            self.ask_for_variables(context);
+        }
+        if self.notebook.needs_picker() {
+            context.emit(Effect::FindGraphics);
+        }
+        let cursor;
+        (self.click_areas, cursor) = canvas.finish(has_colour);
+        cursor
     }
 
-    pub fn view(&self, canvas: &mut Canvas<'_>, model: &Model) {
-        let (mode, notes) = match self.tab {
+    /// For the status line.
+    fn mode_and_notes(&self, model: &Model) -> (&'static str, Vec<String>) {
+        match self.tab {
             Tab::Notebook if self.notebook.scopes() == [Scope::Cells] => ("CELLS", self.notebook.notes(model)),
             Tab::Notebook => ("EDIT", self.notebook.notes(model)),
             Tab::Explorer => ("TOOLS", Vec::new()),
             Tab::Variables => ("VARIABLES", Vec::new()),
             Tab::Access => ("ACCESS", Vec::new()),
-        };
-        self.bars.view(canvas, model, mode, &notes);
-        self.hints.view(canvas);
-        if self.tab == Tab::Notebook {
-            self.sidebar.view(canvas, model);
-        }
-        self.active_pane().view(canvas, model);
-        self.questions.view(canvas, model);
-        for window in &self.windows {
-            canvas.set_cursor(None);
-            canvas.tint(self.body, canvas.theme().muted);
-            window.component.view(canvas, model);
         }
     }
 }

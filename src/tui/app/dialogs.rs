@@ -31,8 +31,8 @@ pub fn help(context: &mut Context<'_>) {
         let keys = if entry.keys.is_empty() { "(palette)".into() } else { entry.keys.join(", ") };
         Styled::from(vec![span(format!("  {keys:<20}"), context.theme.accent), span(entry.description, Style::new())])
     };
-    let sections = TABLE.iter().flat_map(|(scope, entries)| {
-        [line(scope.title(), Style::new().bold())].into_iter().chain(entries.iter().map(row)).chain([Styled::default()])
+    let sections = TABLE.iter().flat_map(|(_, title, entries)| {
+        [line(*title, Style::new().bold())].into_iter().chain(entries.iter().map(row)).chain([Styled::default()])
     });
     context.open(Pager::styled("Keys", sections.collect()));
 }

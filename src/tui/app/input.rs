@@ -94,10 +94,7 @@ pub fn perform(command: Command, components: &mut Components, context: &mut Cont
         Command::Interrupt if context.model.status().busy => context.send(Op::Interrupt),
         Command::Interrupt => context.say(format!("Nothing is running. {} quits.", key_of(Command::Quit))),
         Command::Restart => context.send(Op::Restart),
-        Command::UndoCell if components.notebook.is_on_fresh_edit(context.model) => {
-            components.notebook.perform(Command::Revert, context)
-        }
-        Command::UndoCell => components.notebook.undo(context),
+        Command::UndoCell => components.notebook.perform(command, context),
         Command::RedoCell => context.send(Op::Undo(UndoRequest { action: UndoAction::Redo, ..UndoRequest::default() })),
         Command::Pause if Access::pause_only_agent(context) => {}
         Command::Pause => components.switch_to(Tab::Access, context),
@@ -124,7 +121,9 @@ pub fn perform(command: Command, components: &mut Components, context: &mut Cont
         Command::Suspend => context.emit(Effect::Suspend),
         Command::Quit if components.top_purpose() == Some(WindowPurpose::Quitting) => context.emit(Effect::Quit),
         Command::Quit => context.emit(Effect::RequestQuit),
-        _ if commands::has(&[Scope::Question], command) => components.questions.perform(command, context),
+        _ if commands::has(&[Scope::Question], command) => {
+            components.questions.perform(command, components.top_purpose(), context)
+        }
         Command::PageUp | Command::PageDown => components.focused_mut().perform(command, context),
         _ if commands::has(components.active_pane().scopes(), command) => {
             components.focused_mut().perform(command, context)

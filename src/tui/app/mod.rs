@@ -13,10 +13,9 @@ use std::time::{Duration, Instant};
 use components::Components;
 use crossterm::event::Event;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::Position;
 use ratatui_image::picker::Picker;
 
-use super::canvas::Canvas;
 use super::component::{Action, Context, Effect, SessionEntry, WindowPurpose};
 use super::model::{History, Model};
 use super::panes::Tab;
@@ -24,6 +23,7 @@ use super::styled;
 use super::theme::Theme;
 use super::windows::{Confirm, Item, Pager};
 use crate::protocol::{Edit, Notice};
+use crate::util::text;
 
 /// While a cell runs, its clock moves.
 const TICK: Duration = Duration::from_millis(100);
@@ -116,7 +116,8 @@ impl App {
 
     pub fn show_replay(&mut self, report: &str) {
         self.components.hints.dismiss(self.model.now());
-        self.act(|_, context| context.open(Pager::styled("Replay", styled::difference(report, context.theme))));
+        let lines = styled::difference(&text::printable(report), &self.theme);
+        self.act(|_, context| context.open(Pager::styled("Replay", lines)));
     }
 
     pub fn confirm(&mut self, question: String, effect: Effect) {
@@ -140,22 +141,15 @@ impl App {
         });
     }
 
-    /// Lays everything out for the next [`Self::view`].
-    pub fn arrange(&mut self, area: Rect) {
-        self.act(|components, context| components.arrange(area, context));
-    }
-
     /// Returns where the cursor is.
-    pub fn view(&self, buffer: &mut Buffer, has_colour: bool) -> Option<Position> {
-        let mut canvas = Canvas::new(buffer, &self.theme);
-        self.components.view(&mut canvas, &self.model);
-        canvas.finish(has_colour)
+    pub fn draw(&mut self, buffer: &mut Buffer, has_colour: bool) -> Option<Position> {
+        self.act(|components, context| components.draw(buffer, has_colour, context))
     }
 
     /// Lets components work, then does what they asked for.
-    fn act(&mut self, work: impl FnOnce(&mut Components, &mut Context<'_>)) {
+    fn act<T>(&mut self, work: impl FnOnce(&mut Components, &mut Context<'_>) -> T) -> T {
         let mut context = Context::new(&mut self.model, &self.theme);
-        work(&mut self.components, &mut context);
+        let outcome = work(&mut self.components, &mut context);
         while let Some(action) = context.next_action() {
             let components = &mut self.components;
             let context = &mut context;
@@ -173,5 +167,6 @@ impl App {
                 }
             }
         }
+        outcome
     }
 }

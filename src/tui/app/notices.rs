@@ -49,19 +49,13 @@ pub fn handle_notice(notice: Notice, components: &mut Components, context: &mut 
         Notice::Names { id: ONE_VARIABLE, mut names } => components.variables.open(names.pop(), context),
         Notice::Names { id, names } => components.notebook.offer_names(id, names, context),
         Notice::Found(Query::Diff { number, .. }, Found::Diff(patch)) => {
-            let lines = styled::patch(&patch, context.theme);
+            let lines = styled::difference(&patch, context.theme);
             context.open(Pager::styled(&format!("What cell {number} changed"), lines).copying(patch));
         }
         Notice::Found(Query::Diff { .. }, Found::Nothing(why)) => context.say(why),
         Notice::Found(query, found) => {
-            match (&query, &found) {
-                (Query::Tools { server }, Found::Tools(tools)) => {
-                    components.notebook.offer_tools(server, Ok(tools), context)
-                }
-                (Query::Tools { server }, Found::Nothing(why)) => {
-                    components.notebook.offer_tools(server, Err(why), context)
-                }
-                _ => {}
+            if let Query::Tools { server } = &query {
+                components.notebook.offer_tools(server, &found, context);
             }
             components.explorer.found(query, found, context);
         }

@@ -82,7 +82,7 @@ impl Driver {
     fn save(&mut self, path: PathBuf) -> Result<()> {
         let warnings = export::save(&self.whole_notebook(), &path)?;
         self.say_saved(&path, warnings);
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb")) {
+        if ipynb::has_extension(&path) {
             self.file_digest = files::digest_of_file(&path);
             self.app.model_mut().set_file(Some(path));
         }
@@ -114,7 +114,7 @@ impl Driver {
                     let source = format!("%resume {}", stored.id);
                     Op::Run(Submission { cell, source, author: PERSON.into(), ..Submission::default() })
                 } else {
-                    Op::Edit(ipynb::opening(ipynb::to_json(&stored.load()?))?)
+                    Op::Edit(ipynb::reopening(&stored.load()?)?)
                 };
                 // One whose folder has gone can still be read.
                 let own = stored.workspace().filter(|workspace| resume || workspace.is_dir());

@@ -78,9 +78,9 @@ fn ask_terminal() -> io::Result<Answers> {
     io::stdout().flush()?;
     let input = io::stdin();
     let deadline = Instant::now() + PATIENCE;
-    let mut progress_receiver = Vec::new();
+    let mut received = Vec::new();
     loop {
-        let answers = Answers::read(&progress_receiver);
+        let answers = Answers::read(&received);
         let left = deadline.saturating_duration_since(Instant::now());
         if answers.is_complete || left.is_zero() {
             return Ok(answers);
@@ -90,7 +90,7 @@ fn ask_terminal() -> io::Result<Answers> {
             let mut buffer = [0; 1024];
             match nix::unistd::read(&input, &mut buffer)? {
                 0 => return Ok(answers),
-                count => progress_receiver.extend(&buffer[..count]),
+                count => received.extend(&buffer[..count]),
             }
         }
     }
@@ -152,18 +152,18 @@ mod tests {
 
     #[test]
     fn the_answers_decide_the_protocol() {
-        for (progress_receiver, protocol) in [
+        for (received, protocol) in [
             ("\x1b_Gi=31;OK\x1b\\\x1b[?62;c", ProtocolType::Kitty),
             ("\x1b_Gi=31;OK\x1b\\\x1bP>|WezTerm 2024\x1b\\\x1b[?65;4c", ProtocolType::Iterm2),
             ("\x1b_Gi=31;OK\x1b\\\x1bP>|Konsole 24\x1b\\\x1b[?62;4c", ProtocolType::Sixel),
             ("\x1bP>|XTerm(390)\x1b\\\x1b[?64;1;4;22c", ProtocolType::Sixel),
             ("\x1b[?4;6c", ProtocolType::Halfblocks),
         ] {
-            let answers = Answers::read(progress_receiver.as_bytes());
+            let answers = Answers::read(received.as_bytes());
             assert_eq!(
                 (answers.protocol(), answers.is_complete, answers.typed.len()),
                 (protocol, true, 0),
-                "{progress_receiver:?}"
+                "{received:?}"
             );
         }
     }

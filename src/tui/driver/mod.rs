@@ -20,7 +20,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::app::App;
 use super::component::Effect;
 use super::model::{Endpoint, Model, StartupInfo};
-use super::styled::python;
 use crate::config::Settings;
 use crate::notebook::storage::journal;
 use crate::notebook::{Notebook, ipynb};
@@ -44,9 +43,8 @@ pub struct Start {
     pub offers_picker: bool,
 }
 
-/// What work in the background has to say.
+/// What a replay in the background has to say.
 enum Progress {
-    HighlighterReady,
     Replaying(String),
     Replayed(String),
 }
@@ -69,12 +67,6 @@ struct Driver {
 pub async fn run(start: Start) -> Result<()> {
     let Start { registry, message, endpoint, tool_bytes, file, file_digest, opening, offers_picker } = start;
     let (progress, progress_receiver) = mpsc::unbounded_channel();
-    let warm_up = python::warm_up();
-    let done = progress.clone();
-    std::thread::spawn(move || {
-        warm_up();
-        let _ = done.send(Progress::HighlighterReady);
-    });
     let signals = [signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     let settings = registry.resources().settings.clone();
     let startup = StartupInfo { paths: settings.paths.clone(), endpoint, tool_bytes };
@@ -158,7 +150,6 @@ impl Driver {
                     continue;
                 }
                 Some(progress) = progress.recv() => match progress {
-                    Progress::HighlighterReady => {}
                     Progress::Replaying(line) => self.app.say(line),
                     Progress::Replayed(report) => self.app.show_replay(&report),
                 },
@@ -212,7 +203,7 @@ impl Driver {
             self.app.model_mut().set_workspace(self.settings.paths.workspace.clone());
             notebook.abandon_busy_cells();
             if !notebook.order().is_empty()
-                && let Ok(edit) = ipynb::opening(ipynb::to_json(&notebook))
+                && let Ok(edit) = ipynb::reopening(&notebook)
             {
                 self.app.edit(edit);
             }

@@ -71,8 +71,7 @@ impl Terminal {
 
     pub fn draw(&mut self, app: &mut App) -> io::Result<()> {
         self.screen.draw(|frame| {
-            app.arrange(frame.area());
-            if let Some(cursor) = app.view(frame.buffer_mut(), self.has_colour) {
+            if let Some(cursor) = app.draw(frame.buffer_mut(), self.has_colour) {
                 frame.set_cursor_position(cursor);
             }
         })?;

@@ -11,7 +11,7 @@ use crate::tui::component::{Component, Context};
 use crate::tui::model::Model;
 use crate::tui::styled::{self, Styled, clip, fit, span};
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{Frame, Selection};
+use crate::tui::widgets::{Selection, frame};
 use crate::tui::windows::{Chooser, Item, Prompt};
 
 const SECTION_WIDTH: usize = 8;
@@ -21,8 +21,6 @@ const ABOUT_ROWS: usize = 2;
 #[derive(Default)]
 pub struct Access {
     selection: Selection,
-    frame: Frame,
-    about: Rect,
 }
 
 #[derive(Clone, Copy)]
@@ -253,36 +251,26 @@ impl Component for Access {
         self.selection.click(place);
     }
 
-    fn scroll(&mut self, rows: isize, _: Position, _: &mut Context<'_>) {
-        self.selection.step(rows.signum());
-    }
-
-    fn arrange(&mut self, room: Rect, context: &mut Context<'_>) -> Rect {
-        self.frame = Frame::filling(room);
-        let mut list = self.frame.inside();
-        self.about = take_bottom(&mut list, ABOUT_ROWS);
-        self.selection.arrange(rows(context.model.status()).len(), list);
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, model: &Model) {
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, model: &Model) {
         let theme = canvas.theme();
         let rows = rows(model.status());
-        let room = self.selection.width().saturating_sub(SECTION_WIDTH + KIND_WIDTH);
-        self.frame.view_in(theme.border, canvas, "Agents, grants and rules", "");
-        self.selection.view_in(self.frame, canvas, |index| {
+        let mut list = frame::draw(canvas, room, theme.border, "Agents, grants and rules", "");
+        let about_area = take_bottom(&mut list, ABOUT_ROWS);
+        self.selection.arrange(rows.len(), list);
+        let width = self.selection.width().saturating_sub(SECTION_WIDTH + KIND_WIDTH);
+        self.selection.draw(canvas, |index| {
             let row = *rows.get(index)?;
             let starts_section = index == 0 || rows[index - 1].section() != row.section();
             let ((kind, style), subject, origin) = row.parts(theme);
-            let subject_width = if origin.is_empty() { room } else { (room / 2).min(50) };
+            let subject_width = if origin.is_empty() { width } else { (width / 2).min(50) };
             Some(Styled::from(vec![
                 span(fit(if starts_section { row.section() } else { "" }, SECTION_WIDTH), Style::new().bold()),
                 span(fit(kind, KIND_WIDTH), style),
                 span(fit(&subject, subject_width) + " ", Style::new()),
-                span(clip(&origin, room.saturating_sub(subject_width + 1)), theme.muted),
+                span(clip(&origin, width.saturating_sub(subject_width + 1)), theme.muted),
             ]))
         });
         let about = self.selected(model).map(Row::about).unwrap_or_default();
-        canvas.put_all(self.about, &styled::rows(&about, theme.muted, self.about.width.into()));
+        canvas.put_all(about_area, &styled::rows(&about, theme.muted, about_area.width.into()));
     }
 }

@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, inset, take_bottom, take_right};
 use crate::tui::commands::Command;
 use crate::tui::styled::{self, Styled, span};
-use crate::tui::theme::Theme;
-use crate::tui::widgets::Buttons;
+use crate::tui::widgets::buttons;
 
 const MESSAGE_ROWS: usize = 4;
 const WARNING_TIME: Duration = Duration::from_secs(10);
@@ -20,9 +19,6 @@ pub type Hint = (Command, &'static str, &'static str);
 pub struct Hints {
     message: Option<String>,
     kept_until: Option<Instant>,
-    rows: Vec<Styled>,
-    area: Rect,
-    buttons: Buttons,
 }
 
 impl Hints {
@@ -46,33 +42,22 @@ impl Hints {
         }
     }
 
-    pub fn command_at(&self, place: Position) -> Option<Command> {
-        self.buttons.at(place)
-    }
-
     /// Takes its part of `room`. The hints that lead to all others keep their place at the right.
-    pub fn arrange(&mut self, room: &mut Rect, hints: &[Hint], theme: &Theme) {
+    pub fn draw(&self, canvas: &mut Canvas<'_>, room: &mut Rect, hints: &[Hint]) {
+        let theme = canvas.theme();
         let width = inset(*room, 1).width.into();
-        self.rows = styled::rows(self.message.as_deref().unwrap_or_default(), theme.warning, width);
-        self.area = take_bottom(room, self.rows.len().clamp(1, MESSAGE_ROWS));
-        self.buttons = Buttons::default();
-        if self.rows.is_empty() {
-            let label = |&(command, key, word): &Hint| {
-                (
-                    command,
-                    Styled::from(vec![span(format!(" {key} "), theme.accent), span(format!("{word} "), theme.muted)]),
-                )
-            };
-            let (right, left): (Vec<_>, Vec<_>) =
-                hints.iter().map(label).partition(|label| matches!(label.0, Command::Palette | Command::Help));
-            let mut row = self.area;
-            self.buttons.place(take_right(&mut row, right.iter().map(|label| label.1.width()).sum()), right);
-            self.buttons.place(row, left);
+        let rows = styled::rows(self.message.as_deref().unwrap_or_default(), theme.warning, width);
+        let mut area = take_bottom(room, rows.len().clamp(1, MESSAGE_ROWS));
+        if !rows.is_empty() {
+            return canvas.put_all(inset(area, 1), &rows);
         }
-    }
-
-    pub fn view(&self, canvas: &mut Canvas<'_>) {
-        canvas.put_all(inset(self.area, 1), &self.rows);
-        self.buttons.view(canvas);
+        let button = |&(command, key, word): &Hint| {
+            let label = vec![span(format!(" {key} "), theme.accent), span(format!("{word} "), theme.muted)];
+            (command, Styled::from(label))
+        };
+        let (right, left): (Vec<_>, Vec<_>) =
+            hints.iter().map(button).partition(|button| matches!(button.0, Command::Palette | Command::Help));
+        buttons::draw(canvas, take_right(&mut area, right.iter().map(|button| button.1.width()).sum()), &right);
+        buttons::draw(canvas, area, &left);
     }
 }

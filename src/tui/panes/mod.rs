@@ -1,7 +1,7 @@
 //! What the screen is divided into. No pane knows of another.
 
 mod access;
-mod bars;
+pub mod bars;
 mod explorer;
 mod hints;
 mod notebook;
@@ -10,7 +10,7 @@ mod sidebar;
 mod variables;
 
 pub use access::Access;
-pub use bars::{Bars, Tab};
+pub use bars::Tab;
 pub use explorer::Explorer;
 pub use hints::Hints;
 pub use notebook::Notebook;

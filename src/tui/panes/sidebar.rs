@@ -1,6 +1,6 @@
 //! The servers and the variables, beside the notebook.
 
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
@@ -9,7 +9,7 @@ use crate::tui::canvas::{Canvas, take_right, take_top};
 use crate::tui::commands::Command;
 use crate::tui::model::Model;
 use crate::tui::styled::{Styled, clip, fit, line, server_mark, span};
-use crate::tui::widgets::Frame;
+use crate::tui::widgets::frame;
 use crate::util::text;
 
 const WIDTH: u16 = 34;
@@ -20,8 +20,6 @@ pub struct Sidebar {
     /// `None` shows it if there is room.
     choice: Option<bool>,
     is_shown: bool,
-    servers: Frame,
-    variables: Frame,
 }
 
 impl Sidebar {
@@ -34,23 +32,12 @@ impl Sidebar {
         self.is_shown
     }
 
-    pub fn command_at(&self, place: Position) -> Option<Command> {
-        let parts = [(self.servers, Command::Explorer), (self.variables, Command::Variables)];
-        parts.into_iter().find(|part| part.0.area().contains(place)).map(|part| part.1)
-    }
-
     /// Takes its part of `room`.
-    pub fn arrange(&mut self, room: &mut Rect, model: &Model) {
+    pub fn draw(&mut self, canvas: &mut Canvas<'_>, room: &mut Rect, model: &Model) {
+        let theme = canvas.theme();
         self.is_shown = self.choice.unwrap_or(room.width >= WIDTH_TO_SHOW);
         let mut area = take_right(room, if self.is_shown { WIDTH.min(room.width / 2).into() } else { 0 });
-        let rows = (model.report().servers.len().max(1) + 2).min(usize::from(area.height) / 2);
-        self.servers = Frame::filling(take_top(&mut area, rows));
-        self.variables = Frame::filling(area);
-    }
-
-    pub fn view(&self, canvas: &mut Canvas<'_>, model: &Model) {
-        let theme = canvas.theme();
-        let width = usize::from(self.servers.inside().width);
+        let width = usize::from(frame::inside(area).width);
         let servers = model.report().servers.iter().map(|server| {
             let detail = match (server.state, server.tools) {
                 (ServerState::Ready | ServerState::Idle, Some(count)) => text::counted(count, "tool"),
@@ -65,8 +52,9 @@ impl Sidebar {
             let detail = clip(&summary(variable, room), room);
             vec![span(fit(&name, width.saturating_sub(detail.width())), theme.call), span(detail, theme.muted)].into()
         });
-        section(canvas, self.servers, "Servers", servers);
-        section(canvas, self.variables, "Variables", variables);
+        let server_rows = (servers.len().max(1) + 2).min(usize::from(area.height) / 2);
+        section(canvas, take_top(&mut area, server_rows), "Servers", Command::Explorer, servers);
+        section(canvas, area, "Variables", Command::Variables, variables);
     }
 }
 
@@ -81,12 +69,19 @@ fn summary(Name { kind, size, detail, .. }: &Name, room: usize) -> String {
     }
 }
 
-fn section(canvas: &mut Canvas<'_>, frame: Frame, title: &str, rows: impl ExactSizeIterator<Item = Styled>) {
+fn section(
+    canvas: &mut Canvas<'_>,
+    area: Rect,
+    title: &str,
+    on_click: Command,
+    rows: impl ExactSizeIterator<Item = Styled>,
+) {
     let theme = canvas.theme();
     let count = rows.len();
-    let room = usize::from(frame.inside().height);
+    let room = usize::from(frame::inside(area).height);
     let more = if count > room { format!("{} more", count - room) } else { String::new() };
-    frame.view_in(theme.border, canvas, title, &more);
+    let inside = frame::draw(canvas, area, theme.border, title, &more);
     let rows = if count == 0 { vec![line("none", theme.muted)] } else { rows.take(room).collect() };
-    canvas.put_all(frame.inside(), &rows);
+    canvas.put_all(inside, &rows);
+    canvas.on_click(area, Some(on_click));
 }

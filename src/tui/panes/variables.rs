@@ -10,7 +10,7 @@ use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Action, Component, Context, Effect};
 use crate::tui::model::{Model, ONE_VARIABLE};
 use crate::tui::styled::{Styled, clip, fit, line, span};
-use crate::tui::widgets::{Frame, Selection};
+use crate::tui::widgets::{Selection, frame};
 use crate::tui::windows;
 
 /// The kernel lists no more than this.
@@ -22,8 +22,6 @@ pub struct Variables {
     /// The command that waits for the kernel to send a value.
     opening: Option<Command>,
     selection: Selection,
-    frame: Frame,
-    heading: Rect,
 }
 
 fn fields(variable: &Name) -> [&str; 4] {
@@ -38,7 +36,7 @@ impl Variables {
         let title = [name, kind, size].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ");
         let value = serde_json::from_str(&detail).unwrap_or_else(|_| detail.into());
         let open = if command == Command::Browse { windows::as_tree } else { windows::for_value };
-        context.request(Action::Open(open(&title, value), None));
+        context.request(Action::open(open(&title, value)));
     }
 
     /// An answer that comes after the person has moved on opens nothing.
@@ -77,28 +75,19 @@ impl Component for Variables {
         }
     }
 
-    fn scroll(&mut self, rows: isize, _: Position, _: &mut Context<'_>) {
-        self.selection.step(rows.signum());
-    }
-
-    fn arrange(&mut self, room: Rect, context: &mut Context<'_>) -> Rect {
-        self.frame = Frame::filling(room);
-        let mut rows = self.frame.inside();
-        let mut heading = take_top(&mut rows, 1);
-        self.selection.arrange(context.model.variables().len(), rows);
-        self.heading = take_right(&mut heading, self.selection.width());
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, model: &Model) {
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, model: &Model) {
         let theme = canvas.theme();
         let variables = model.variables();
+        let mut rows = frame::inside(room);
+        let mut first_row = take_top(&mut rows, 1);
+        self.selection.arrange(variables.len(), rows);
         let width = self.selection.width();
+        let heading = take_right(&mut first_row, width);
         let title = if model.status().busy { "Variables, as before the running cell" } else { "Variables" };
         let cut = if variables.len() >= MAX_LISTED { "; there may be more" } else { "" };
-        self.frame.view_in(theme.border, canvas, title, &(self.selection.position() + cut));
+        frame::draw(canvas, room, theme.border, title, &(self.selection.position() + cut));
         if variables.is_empty() {
-            return canvas.put(self.heading, 0, &line("No variables yet.", theme.muted));
+            return canvas.put(heading, 0, &line("No variables yet.", theme.muted));
         }
         let widths = [0, 1, 2].map(|column| {
             let widest = variables.iter().map(fields).chain([HEADINGS]).map(|row| row[column].width()).max();
@@ -109,8 +98,8 @@ impl Component for Variables {
             let rest = width.saturating_sub(widths.iter().sum::<usize>() + 6);
             fixed.chain([span(clip(fields[3], rest), styles[3])]).collect()
         };
-        canvas.put(self.heading, 0, &row(HEADINGS, [Style::new().bold(); 4]));
+        canvas.put(heading, 0, &row(HEADINGS, [Style::new().bold(); 4]));
         let styles = [theme.call, theme.builtin, theme.muted, Style::new()];
-        self.selection.view_in(self.frame, canvas, |index| Some(row(fields(variables.get(index)?), styles)));
+        self.selection.draw(canvas, |index| Some(row(fields(variables.get(index)?), styles)));
     }
 }

@@ -4,7 +4,7 @@
 use ratatui::style::{Color, Modifier, Style};
 use vte::{Params, Parser, Perform};
 
-use super::{Styled, span};
+use super::{Styled, from_pieces};
 
 const TAB: usize = 8;
 
@@ -27,12 +27,7 @@ pub fn lines<'a>(text: impl Iterator<Item = &'a str>, base: Style) -> Vec<Styled
         page.row += 1;
         page.column = 0;
     }
-    let styled = |line: Vec<(char, Style)>| {
-        line.chunk_by(|a, b| a.1 == b.1)
-            .map(|run| span(run.iter().map(|cell| cell.0).collect::<String>(), run[0].1))
-            .collect()
-    };
-    page.lines.into_iter().map(styled).collect()
+    page.lines.iter().map(|line| from_pieces(line)).collect()
 }
 
 impl Perform for Screen {

@@ -14,11 +14,6 @@ pub fn has_failed(call: &Call) -> bool {
     matches!(call.answer, Some(Answer::Error(_)))
 }
 
-/// The others are connections to hosts.
-pub fn is_to_a_tool(call: &Call) -> bool {
-    call.server().is_some()
-}
-
 pub fn outcome(call: &Call) -> String {
     match (call.decision, call.micros) {
         (Some(Decision::Denied), _) => "denied".into(),

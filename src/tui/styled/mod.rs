@@ -13,7 +13,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::theme::Theme;
 use crate::protocol::ServerState;
-use crate::util::text;
+use crate::util::{invisible_chars, text};
 
 const BYTES_PER_TOKEN: u64 = 4;
 
@@ -86,13 +86,18 @@ pub fn wrap(line: Styled, width: usize) -> Vec<Styled> {
             .filter(|&space| fitting < rest.len() && space > fitting / 2);
         let row;
         (row, rest) = rest.split_at(after_space.map_or(fitting, |space| space + 1));
-        rows.push(
-            row.chunk_by(|a, b| a.1 == b.1)
-                .map(|run| span(run.iter().map(|part| part.0).collect::<String>(), run[0].1))
-                .collect(),
-        );
+        rows.push(from_pieces(row));
     }
     rows
+}
+
+/// A line with one span for each run of pieces that have the same style.
+fn from_pieces<T: Copy>(pieces: &[(T, Style)]) -> Styled
+where
+    String: FromIterator<T>,
+{
+    let runs = pieces.chunk_by(|a, b| a.1 == b.1);
+    runs.map(|run| span(run.iter().map(|piece| piece.0).collect::<String>(), run[0].1)).collect()
 }
 
 /// Any text as rows, with its colours kept.
@@ -100,19 +105,12 @@ pub fn rows(text: &str, style: Style, width: usize) -> Vec<Styled> {
     ansi::lines(text.lines(), style).into_iter().flat_map(|line| wrap(line, width)).collect()
 }
 
-/// A unified difference, or a report that has some.
+/// A unified diff, or a report that has some. Nothing in it may hide.
 pub fn difference(text: &str, theme: &Theme) -> Vec<Styled> {
-    let styles = [("+", theme.ok), ("-", theme.error), ("@", theme.muted), ("cell ", Style::new().bold())];
-    let style_of = |line: &str| styles.iter().find(|pair| line.starts_with(pair.0)).map_or(Style::new(), |pair| pair.1);
-    text.lines().flat_map(|line| ansi::lines([line].into_iter(), style_of(line))).collect()
-}
-
-/// A diff of files. A cell wrote it, so nothing in it may hide.
-pub fn patch(text: &str, theme: &Theme) -> Vec<Styled> {
-    let styles = [("+", theme.ok), ("-", theme.error), ("@", theme.accent), ("diff ", Style::new().bold())];
+    let bold = Style::new().bold();
+    let styles = [("+", theme.ok), ("-", theme.error), ("@", theme.accent), ("diff ", bold), ("cell ", bold)];
     let style_of = |text: &str| styles.iter().find(|pair| text.starts_with(pair.0)).map_or(Style::new(), |pair| pair.1);
-    let shown = |text: &str| crate::util::invisible_chars::spelled_out(text).replace('\t', "    ");
-    text.lines().map(|text| line(shown(text), style_of(text))).collect()
+    text.lines().map(|text| line(invisible_chars::spelled_out(text).replace('\t', "    "), style_of(text))).collect()
 }
 
 /// An estimate, by a rough rule that holds for JSON and English.

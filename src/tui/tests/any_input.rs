@@ -10,7 +10,7 @@ use crate::protocol::{Event, Notice, Subject};
 use crate::tui::commands;
 
 fn any_keys() -> impl Strategy<Value = &'static str> {
-    let bound = commands::TABLE.iter().flat_map(|group| group.1).flat_map(|entry| entry.keys).copied();
+    let bound = commands::TABLE.iter().flat_map(|group| group.2).flat_map(|entry| entry.keys).copied();
     proptest::sample::select(bound.chain(["Esc k", "Esc k T", "Esc k t", "Backspace", "."]).collect::<Vec<_>>())
 }
 

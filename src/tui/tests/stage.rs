@@ -182,8 +182,7 @@ impl Stage {
 
     pub fn draw(&mut self, has_colour: bool) -> Buffer {
         let mut buffer = Buffer::empty(self.area);
-        self.app.arrange(self.area);
-        self.app.view(&mut buffer, has_colour);
+        self.app.draw(&mut buffer, has_colour);
         buffer
     }
 

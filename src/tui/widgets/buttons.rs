@@ -1,41 +1,37 @@
-use ratatui::layout::{Position, Rect};
+//! Labels that can be clicked.
+
+use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, take_left, take_top};
 use crate::tui::commands::Command;
 use crate::tui::styled::Styled;
 
-/// Labels that can be clicked.
-#[derive(Default)]
-pub struct Buttons(Vec<(Rect, Command, Styled)>);
+pub type Button = (Command, Styled);
 
-impl Buttons {
-    /// Fills `area` row by row, and leaves out those for which there is no room.
-    pub fn place(&mut self, mut area: Rect, labels: impl IntoIterator<Item = (Command, Styled)>) {
-        let mut row = take_top(&mut area, 1);
-        for (command, label) in labels {
-            if label.width() > row.width.into() && !area.is_empty() {
-                row = take_top(&mut area, 1);
-            }
-            if label.width() <= row.width.into() {
-                self.0.push((take_left(&mut row, label.width()), command, label));
-            }
+/// Fills `area` row by row, and leaves out those for which there is no room.
+fn place(mut area: Rect, buttons: &[Button]) -> Vec<(Rect, &Button)> {
+    let mut placed = Vec::new();
+    let mut row = take_top(&mut area, 1);
+    for button in buttons {
+        let width = button.1.width();
+        if width > row.width.into() && !area.is_empty() {
+            row = take_top(&mut area, 1);
+        }
+        if width <= row.width.into() {
+            placed.push((take_left(&mut row, width), button));
         }
     }
+    placed
+}
 
-    /// How many rows [`Self::place`] would fill.
-    pub fn rows_for(labels: &[(Command, Styled)], width: u16) -> usize {
-        let mut trial = Self::default();
-        trial.place(Rect::new(0, 0, width, labels.len() as u16), labels.iter().cloned());
-        trial.0.last().map_or(0, |button| button.0.bottom().into())
-    }
+/// How many rows they fill.
+pub fn rows_for(buttons: &[Button], width: u16) -> usize {
+    place(Rect::new(0, 0, width, buttons.len() as u16), buttons).last().map_or(0, |last| last.0.bottom().into())
+}
 
-    pub fn at(&self, place: Position) -> Option<Command> {
-        self.0.iter().find(|button| button.0.contains(place)).map(|button| button.1)
-    }
-
-    pub fn view(&self, canvas: &mut Canvas<'_>) {
-        for (area, _, label) in &self.0 {
-            canvas.put(*area, 0, label);
-        }
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, buttons: &[Button]) {
+    for (area, (command, label)) in place(area, buttons) {
+        canvas.put(area, 0, label);
+        canvas.on_click(area, Some(*command));
     }
 }

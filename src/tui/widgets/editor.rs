@@ -9,17 +9,18 @@ use tui_textarea::{CursorMove, CursorRenderMode, TextArea, WrapMode};
 
 use crate::tui::canvas::{Canvas, shifted};
 use crate::tui::commands::Command;
-use crate::tui::styled::python::Highlighter;
+use crate::tui::styled::python;
 use crate::tui::theme::Theme;
 
 const INDENT: usize = 4;
 const MAX_UNDO: usize = 1000;
+/// Each frame highlights from the first line, so those after this many stay plain.
+const MAX_HIGHLIGHTED: usize = 1000;
 const BLOCK_ENDS: [&str; 5] = ["return", "pass", "break", "continue", "raise"];
 
 pub struct Editor {
     area: TextArea<'static>,
-    /// Markdown has none.
-    highlighter: Option<Highlighter>,
+    is_python: bool,
     /// Drawn apart and copied in, since only part of it may be in sight.
     drawn: Buffer,
 }
@@ -34,7 +35,7 @@ impl Editor {
         area.set_undo_coalescing(true);
         area.move_cursor(CursorMove::Bottom);
         area.move_cursor(CursorMove::End);
-        Self { area, highlighter: is_python.then(Highlighter::default), drawn: Buffer::default() }
+        Self { area, is_python, drawn: Buffer::default() }
     }
 
     pub fn text(&self) -> String {
@@ -90,9 +91,9 @@ impl Editor {
     fn new_line(&mut self, before: &str) {
         let code = before.trim();
         let mut indent = before[..before.len() - before.trim_start().len()].to_owned();
-        if self.highlighter.is_some() && code.ends_with([':', '(', '[', '{']) && !code.starts_with('#') {
+        if self.is_python && code.ends_with([':', '(', '[', '{']) && !code.starts_with('#') {
             indent += &" ".repeat(INDENT);
-        } else if self.highlighter.is_some() && BLOCK_ENDS.contains(&code.split(' ').next().unwrap_or_default()) {
+        } else if self.is_python && BLOCK_ENDS.contains(&code.split(' ').next().unwrap_or_default()) {
             indent.truncate(indent.floor_char_boundary(indent.len().saturating_sub(INDENT)));
         }
         self.area.insert_str(format!("\n{indent}"));
@@ -129,34 +130,43 @@ impl Editor {
         }
     }
 
-    /// Returns how many rows it takes, which is at least one.
-    pub fn arrange(&mut self, width: u16, most_rows: u16, theme: &Theme) -> usize {
+    /// Lays it out for [`Self::draw`], in at least one row.
+    pub fn arrange(&mut self, width: u16, most_rows: u16, theme: &Theme) {
         let height = self.area.measure(width.max(1)).content_rows.min(most_rows).max(1);
-        self.area.clear_custom_highlight();
         self.area.set_selection_style(theme.selection);
-        if let Some(highlighter) = &mut self.highlighter {
-            highlighter.update(self.area.lines());
-            let cursor = self.area.cursor().0;
-            let reach = usize::from(height);
-            for row in cursor.saturating_sub(reach)..=cursor + reach {
-                for (range, style) in highlighter.styles(row, theme) {
-                    self.area.custom_highlight(((row, range.start), (row, range.end)), style, 1);
-                }
-            }
+        if self.is_python {
+            self.highlight_near_cursor(height.into(), theme);
         }
         self.drawn = Buffer::empty(Rect::new(0, 0, width.max(1), height));
         self.drawn.set_style(self.drawn.area, theme.base);
         self.area.render(self.drawn.area, &mut self.drawn);
-        height.into()
     }
 
-    /// Its first row is `offset` rows into `area`.
-    pub fn view(&self, canvas: &mut Canvas<'_>, area: Rect, offset: isize) {
+    fn highlight_near_cursor(&mut self, reach: usize, theme: &Theme) {
+        let cursor = self.area.cursor().0;
+        let lines = self.area.lines().iter().take(MAX_HIGHLIGHTED.min(cursor + reach + 1));
+        let source =
+            lines.map(|line| &line[..line.floor_char_boundary(python::MAX_LINE)]).collect::<Vec<_>>().join("\n");
+        self.area.clear_custom_highlight();
+        for (row, line) in python::lines(&source, theme).into_iter().enumerate().skip(cursor.saturating_sub(reach)) {
+            let mut start = 0;
+            for span in line {
+                let end = start + span.content.len();
+                if start < end && span.style != Style::new() {
+                    self.area.custom_highlight(((row, start), (row, end)), span.style, 1);
+                }
+                start = end;
+            }
+        }
+    }
+
+    pub fn height(&self) -> usize {
+        self.drawn.area.height.into()
+    }
+
+    /// Its first row is `offset` rows into `area`. Returns where the cursor belongs, if that is in sight.
+    pub fn draw(&self, canvas: &mut Canvas<'_>, area: Rect, offset: isize) -> Option<Position> {
         canvas.copy(&self.drawn, area, offset);
-    }
-
-    /// Where [`Self::view`] puts the cursor, if that is in sight.
-    pub fn cursor(&self, area: Rect, offset: isize) -> Option<Position> {
         shifted(self.area.rendered_cursor_position()?, area, offset)
     }
 }

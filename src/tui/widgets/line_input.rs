@@ -44,7 +44,7 @@ impl LineInput {
     }
 
     /// Shows the end of a text that is too long, and returns where the cursor belongs.
-    pub fn view(&self, canvas: &mut Canvas<'_>, area: Rect, placeholder: &str) -> Option<Position> {
+    pub fn draw(&self, canvas: &mut Canvas<'_>, area: Rect, placeholder: &str) -> Option<Position> {
         let theme = canvas.theme();
         let last = styled::rows(&self.0, Style::new(), usize::from(area.width).saturating_sub(3)).pop();
         let mut row: Styled = [span("› ", theme.accent)].into_iter().chain(last.unwrap_or_default()).collect();

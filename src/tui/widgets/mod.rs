@@ -1,15 +1,13 @@
 //! Parts that several components are made of. They draw and keep their own state, and never talk to the session.
 
-mod buttons;
+pub mod buttons;
 mod editor;
-mod frame;
+pub mod frame;
 mod line_input;
 mod scroll;
 mod selection;
 
-pub use buttons::Buttons;
 pub use editor::Editor;
-pub use frame::Frame;
 pub use line_input::LineInput;
 pub use scroll::Scroll;
 pub use selection::Selection;

@@ -1,6 +1,6 @@
 use ratatui::layout::{Position, Rect};
 
-use super::frame::Frame;
+use super::frame;
 use super::scroll::Scroll;
 use crate::tui::canvas::{Canvas, row_of, take_left};
 use crate::tui::commands::Command;
@@ -21,10 +21,6 @@ pub struct Selection {
 impl Selection {
     pub fn index(&self) -> usize {
         self.index
-    }
-
-    pub fn area(&self) -> Rect {
-        self.area
     }
 
     /// The room that a row has.
@@ -74,7 +70,8 @@ impl Selection {
         format!("{at} of {all}")
     }
 
-    pub fn view(&self, canvas: &mut Canvas<'_>, row: impl Fn(usize) -> Option<Styled>) {
+    /// With a scrollbar on the border of the frame that it is in.
+    pub fn draw(&self, canvas: &mut Canvas<'_>, row: impl Fn(usize) -> Option<Styled>) {
         let theme = canvas.theme();
         let mut rest = self.area;
         take_left(&mut rest, MARK_WIDTH);
@@ -85,11 +82,6 @@ impl Selection {
                 canvas.tint(row_of(self.area, place), theme.selected_row());
             }
         }
-    }
-
-    /// With a scrollbar on the frame's border.
-    pub fn view_in(&self, frame: Frame, canvas: &mut Canvas<'_>, row: impl Fn(usize) -> Option<Styled>) {
-        self.view(canvas, row);
-        canvas.scrollbar(frame.edge(self.area), self.scroll.shown(), self.scroll.count());
+        canvas.scrollbar(frame::to_border(self.area), self.scroll.shown(), self.scroll.count());
     }
 }

@@ -8,7 +8,7 @@ use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Component, Context};
 use crate::tui::model::Model;
 use crate::tui::styled::{clip, fit, line, span};
-use crate::tui::widgets::{Frame, LineInput, Selection};
+use crate::tui::widgets::{LineInput, Selection, frame};
 
 const MAX_ROWS: usize = 20;
 
@@ -24,7 +24,6 @@ pub struct Chooser<T> {
     /// Places in `items`.
     matching: Vec<usize>,
     selection: Selection,
-    frame: Frame,
 }
 
 pub struct Item<T> {
@@ -44,7 +43,6 @@ impl<T> Chooser<T> {
             applies: |_, _| true,
             filter: LineInput::default(),
             selection: Selection::default(),
-            frame: Frame::default(),
         }
     }
 
@@ -108,28 +106,20 @@ impl<T> Component for Chooser<T> {
         }
     }
 
-    fn scroll(&mut self, rows: isize, _: Position, _: &mut Context<'_>) {
-        self.selection.step(rows.signum());
-    }
-
-    fn arrange(&mut self, room: Rect, _: &mut Context<'_>) -> Rect {
-        self.frame = Frame::small(room, self.matching.len().clamp(1, MAX_ROWS) + 1);
-        let mut list = self.frame.inside();
-        take_top(&mut list, 1);
-        self.selection.arrange(self.matching.len(), list);
-        self.frame.area()
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
         let theme = canvas.theme();
-        let width = self.selection.width();
-        self.frame.view(canvas, self.title, &self.selection.position());
-        let cursor = self.filter.view(canvas, self.frame.inside(), "Type to narrow the list");
+        let area = frame::small(room, self.matching.len().clamp(1, MAX_ROWS) + 1);
+        let mut list = frame::inside(area);
+        let first_row = take_top(&mut list, 1);
+        self.selection.arrange(self.matching.len(), list);
+        frame::draw(canvas, area, theme.accent, self.title, &self.selection.position());
+        let cursor = self.filter.draw(canvas, first_row, "Type to narrow the list");
         canvas.set_cursor(cursor);
         if self.matching.is_empty() {
-            canvas.put(self.selection.area(), 0, &line("  Nothing matches.", theme.muted));
+            canvas.put(list, 0, &line("  Nothing matches.", theme.muted));
         }
-        self.selection.view_in(self.frame, canvas, |row| {
+        let width = self.selection.width();
+        self.selection.draw(canvas, |row| {
             let item = self.item(row)?;
             let detail = clip(&item.detail, width / 2);
             let label = fit(&item.label, width.saturating_sub(detail.width() + 1)) + " ";

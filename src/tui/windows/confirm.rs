@@ -5,20 +5,18 @@ use crate::tui::canvas::Canvas;
 use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Component, Context, Effect};
 use crate::tui::model::Model;
-use crate::tui::styled::{self, Styled};
-use crate::tui::widgets::Frame;
+use crate::tui::styled;
+use crate::tui::widgets::frame;
 
 /// Asks before something that loses work.
 pub struct Confirm {
     question: String,
     effect: Option<Effect>,
-    rows: Vec<Styled>,
-    frame: Frame,
 }
 
 impl Confirm {
     pub fn new(question: String, effect: Effect) -> Self {
-        Self { question, effect: Some(effect), rows: Vec::new(), frame: Frame::default() }
+        Self { question, effect: Some(effect) }
     }
 }
 
@@ -42,14 +40,10 @@ impl Component for Confirm {
         }
     }
 
-    fn arrange(&mut self, room: Rect, _: &mut Context<'_>) -> Rect {
-        self.rows = styled::rows(&self.question, Style::new(), Frame::small_width(room));
-        self.frame = Frame::small(room, self.rows.len());
-        self.frame.area()
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
-        self.frame.view(canvas, "Are you sure?", "y yes · n no");
-        canvas.put_all(self.frame.inside(), &self.rows);
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
+        let rows = styled::rows(&self.question, Style::new(), frame::small_width(room));
+        let area = frame::small(room, rows.len());
+        let inside = frame::draw(canvas, area, canvas.theme().accent, "Are you sure?", "y yes · n no");
+        canvas.put_all(inside, &rows);
     }
 }

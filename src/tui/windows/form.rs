@@ -8,8 +8,8 @@ use crate::tui::canvas::{Canvas, row_of, take_bottom, take_top};
 use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Component, Context};
 use crate::tui::model::Model;
-use crate::tui::styled::{self, Styled, clip, line, span};
-use crate::tui::widgets::{Frame, LineInput, Scroll};
+use crate::tui::styled::{self, clip, line, span};
+use crate::tui::widgets::{LineInput, Scroll, frame};
 
 /// A blank row, the label and the text.
 const FIELD_ROWS: usize = 3;
@@ -22,9 +22,7 @@ pub struct Form {
     message: String,
     fields: Vec<Field>,
     selected: usize,
-    problem: Option<String>,
-    frame: Frame,
-    message_rows: Vec<Styled>,
+    problem: String,
     scroll: Scroll,
 }
 
@@ -135,7 +133,7 @@ impl Form {
                 Ok(value) => content.extend(value.map(|value| (field.name.clone(), value))),
                 Err(problem) => {
                     self.selected = index;
-                    self.problem = Some(problem);
+                    self.problem = problem;
                     return;
                 }
             }
@@ -172,25 +170,18 @@ impl Component for Form {
         self.fields[self.selected].input.paste(text);
     }
 
-    fn arrange(&mut self, room: Rect, _: &mut Context<'_>) -> Rect {
-        self.message_rows = styled::rows(&self.message, Style::new(), Frame::small_width(room));
-        self.message_rows.truncate(usize::from(room.height) / 3);
-        let around = self.message_rows.len() + 1;
-        self.frame = Frame::small(room, around + FIELD_ROWS * self.fields.len());
-        let for_fields = usize::from(self.frame.inside().height).saturating_sub(around);
-        self.scroll.arrange(self.fields.len(), for_fields / FIELD_ROWS);
-        self.scroll.reveal(self.selected);
-        self.frame.area()
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
         let theme = canvas.theme();
-        let mut area = self.frame.inside();
-        let width = usize::from(area.width);
-        self.frame.view(canvas, &self.title, "Enter next, then send · ←/→ choose · Esc later");
-        canvas.put_all(take_top(&mut area, self.message_rows.len()), &self.message_rows);
-        let problem = line(clip(self.problem.as_deref().unwrap_or_default(), width), theme.error);
-        canvas.put(take_bottom(&mut area, 1), 0, &problem);
+        let width = frame::small_width(room);
+        let mut message = styled::rows(&self.message, Style::new(), width);
+        message.truncate(usize::from(room.height) / 3);
+        let whole = frame::small(room, message.len() + FIELD_ROWS * self.fields.len() + 1);
+        let keys = "Enter next, then send · ←/→ choose · Esc later";
+        let mut area = frame::draw(canvas, whole, theme.accent, &self.title, keys);
+        canvas.put_all(take_top(&mut area, message.len()), &message);
+        canvas.put(take_bottom(&mut area, 1), 0, &line(clip(&self.problem, width), theme.error));
+        self.scroll.arrange(self.fields.len(), usize::from(area.height) / FIELD_ROWS);
+        self.scroll.reveal(self.selected);
         for index in self.scroll.shown() {
             let field = &self.fields[index];
             let place = take_top(&mut area, FIELD_ROWS);
@@ -199,7 +190,7 @@ impl Component for Form {
             let about = format!("  {} ({})", plain(&field.schema["description"]), field.expects());
             let label = vec![span(clip(&title, width), Style::new().bold()), span(clip(&about, width), theme.muted)];
             canvas.put(place, 1, &label.into());
-            let cursor = field.input.view(canvas, row_of(place, 2), "");
+            let cursor = field.input.draw(canvas, row_of(place, 2), "");
             if index == self.selected {
                 canvas.set_cursor(cursor);
             }

@@ -7,7 +7,7 @@ use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Component, Context, Effect};
 use crate::tui::model::Model;
 use crate::tui::styled::{self, Styled, ansi};
-use crate::tui::widgets::{Frame, LineInput, Scroll};
+use crate::tui::widgets::{LineInput, Scroll, frame};
 use crate::util::text;
 
 /// Text to read, search and copy.
@@ -25,8 +25,6 @@ pub struct Pager {
     is_typing: bool,
     /// The line of the last match, which near the end is not the top one.
     found: Option<usize>,
-    frame: Frame,
-    body: Rect,
 }
 
 impl Pager {
@@ -48,6 +46,25 @@ impl Pager {
     /// It opens at the first match.
     pub fn searching(self, wanted: &str) -> Self {
         Self { search: LineInput::new(wanted), ..self }
+    }
+
+    /// Wraps the lines anew if the width has changed, and keeps the top one in its place.
+    fn fit(&mut self, area: Rect) {
+        let width = usize::from(area.width).max(1);
+        let top_line = self.top_line();
+        let before = self.width.replace(width);
+        if before != Some(width) {
+            let wrapped = |(place, line): (usize, &Styled)| {
+                styled::wrap(line.clone(), width).into_iter().map(move |row| (place, row))
+            };
+            self.rows = self.lines.iter().enumerate().flat_map(wrapped).collect();
+        }
+        self.scroll.arrange(self.rows.len(), area.height.into());
+        match before {
+            None if !self.search.text().is_empty() => drop(self.find(true)),
+            Some(before) if before != width => self.scroll.to(self.first_row_of(top_line)),
+            _ => {}
+        }
     }
 
     fn top_line(&self) -> usize {
@@ -132,40 +149,19 @@ impl Component for Pager {
         self.scroll.by(rows);
     }
 
-    fn arrange(&mut self, room: Rect, _: &mut Context<'_>) -> Rect {
-        self.frame = Frame::filling(room);
-        self.body = self.frame.inside();
-        take_bottom(&mut self.body, self.is_typing.into());
-        let width = usize::from(self.body.width).max(1);
-        let top_line = self.top_line();
-        let before = self.width.replace(width);
-        if before != Some(width) {
-            let wrapped = |(place, line): (usize, &Styled)| {
-                styled::wrap(line.clone(), width).into_iter().map(move |row| (place, row))
-            };
-            self.rows = self.lines.iter().enumerate().flat_map(wrapped).collect();
-        }
-        self.scroll.arrange(self.rows.len(), self.body.height.into());
-        match before {
-            None if !self.search.text().is_empty() => drop(self.find(true)),
-            Some(before) if before != width => self.scroll.to(self.first_row_of(top_line)),
-            _ => {}
-        }
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
+        let mut body = frame::inside(room);
+        let search_row = take_bottom(&mut body, self.is_typing.into());
+        self.fit(body);
         let shown = self.scroll.shown();
         let [last, all] = [shown.end, self.rows.len()].map(|count| text::grouped(count as u64));
-        self.frame.view(canvas, &self.title, &format!("{last} of {all}"));
+        frame::draw(canvas, room, canvas.theme().accent, &self.title, &format!("{last} of {all}"));
         for (place, (_, row)) in self.rows[shown.clone()].iter().enumerate() {
-            canvas.put(self.body, place, row);
+            canvas.put(body, place, row);
         }
-        canvas.mark(self.body, self.search.text());
-        canvas.scrollbar(self.frame.edge(self.body), shown, self.rows.len());
-        if self.is_typing {
-            let cursor = self.search.view(canvas, take_bottom(&mut self.frame.inside(), 1), "Search");
-            canvas.set_cursor(cursor);
-        }
+        canvas.mark(body, self.search.text());
+        canvas.scrollbar(frame::to_border(body), shown, self.rows.len());
+        let cursor = self.search.draw(canvas, search_row, "Search");
+        canvas.set_cursor(cursor);
     }
 }

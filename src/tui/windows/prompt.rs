@@ -5,7 +5,7 @@ use crate::tui::canvas::Canvas;
 use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Component, Context};
 use crate::tui::model::Model;
-use crate::tui::widgets::{Frame, LineInput};
+use crate::tui::widgets::{LineInput, frame};
 
 type Accept = Box<dyn Fn(&str, &mut Context<'_>)>;
 
@@ -16,20 +16,12 @@ pub struct Prompt {
     input: LineInput,
     is_hidden: bool,
     accept: Accept,
-    frame: Frame,
 }
 
 impl Prompt {
     pub fn new(title: &str, placeholder: &'static str, accept: impl Fn(&str, &mut Context<'_>) + 'static) -> Self {
         let accept = Box::new(accept);
-        Self {
-            title: title.into(),
-            placeholder,
-            input: LineInput::default(),
-            is_hidden: false,
-            accept,
-            frame: Frame::default(),
-        }
+        Self { title: title.into(), placeholder, input: LineInput::default(), is_hidden: false, accept }
     }
 
     pub fn with_text(self, text: &str) -> Self {
@@ -64,15 +56,10 @@ impl Component for Prompt {
         self.input.paste(text);
     }
 
-    fn arrange(&mut self, room: Rect, _: &mut Context<'_>) -> Rect {
-        self.frame = Frame::small(room, 1);
-        self.frame.area()
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
-        self.frame.view(canvas, &self.title, "");
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
+        let inside = frame::draw(canvas, frame::small(room, 1), canvas.theme().accent, &self.title, "");
         let input = if self.is_hidden { &self.input.as_dots() } else { &self.input };
-        let cursor = input.view(canvas, self.frame.inside(), self.placeholder);
+        let cursor = input.draw(canvas, inside, self.placeholder);
         canvas.set_cursor(cursor);
     }
 }

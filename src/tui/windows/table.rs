@@ -7,7 +7,7 @@ use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Component, Context, Effect};
 use crate::tui::model::Model;
 use crate::tui::styled::table::{Columns, field_text};
-use crate::tui::widgets::{Frame, Selection};
+use crate::tui::widgets::{Selection, frame};
 
 /// Records to scroll through both ways. The heading and the first column stay in sight.
 #[derive(Default)]
@@ -18,8 +18,6 @@ pub struct Table {
     /// How many columns after the first have scrolled out of sight.
     skipped: usize,
     selection: Selection,
-    frame: Frame,
-    heading: Rect,
 }
 
 impl Table {
@@ -81,25 +79,18 @@ impl Component for Table {
         self.selection.step(rows);
     }
 
-    fn arrange(&mut self, room: Rect, _: &mut Context<'_>) -> Rect {
-        self.frame = Frame::filling(room);
-        let mut rows = self.frame.inside();
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
+        let theme = canvas.theme();
+        let mut rows = frame::inside(room);
         let mut heading = take_top(&mut rows, 2);
         self.selection.arrange(self.records.len(), rows);
-        self.heading = take_right(&mut heading, self.selection.width());
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
-        let theme = canvas.theme();
         let chosen = self.shown_columns();
         let columns = match (chosen.len() < self.columns.count(), chosen.last()) {
             (true, Some(last)) => format!(" · columns to {} of {}", last + 1, self.columns.count()),
             _ => String::new(),
         };
-        self.frame.view(canvas, &self.title, &format!("row {}{columns}", self.selection.position()));
-        canvas.put_all(self.heading, &self.columns.heading(&chosen, theme));
-        self.selection
-            .view_in(self.frame, canvas, |index| Some(self.columns.row(self.records.get(index)?, &chosen, theme)));
+        frame::draw(canvas, room, theme.accent, &self.title, &format!("row {}{columns}", self.selection.position()));
+        canvas.put_all(take_right(&mut heading, self.selection.width()), &self.columns.heading(&chosen, theme));
+        self.selection.draw(canvas, |index| Some(self.columns.row(self.records.get(index)?, &chosen, theme)));
     }
 }

@@ -13,7 +13,7 @@ use crate::tui::model::Model;
 use crate::tui::styled::table::is_tabular;
 use crate::tui::styled::{Styled, clip, span};
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{Frame, Selection};
+use crate::tui::widgets::{Selection, frame};
 use crate::util::python_syntax::literal;
 use crate::util::text;
 
@@ -32,7 +32,6 @@ pub struct Tree {
     open: HashSet<String>,
     rows: Vec<Node>,
     selection: Selection,
-    frame: Frame,
 }
 
 struct Node {
@@ -151,11 +150,11 @@ impl Component for Tree {
             }
             Command::CopyAsPython => context.emit(Effect::Copy(self.python.clone().unwrap_or_else(|| literal(value)))),
             Command::Tabulate => match self.records() {
-                Some((title, value)) => context.request(Action::Open(for_value(title, value.clone()), None)),
+                Some((title, value)) => context.request(Action::open(for_value(title, value.clone()))),
                 None => context.say("Only a list of dicts makes a table."),
             },
             Command::Choose if !has_branches(value) => {
-                context.request(Action::Open(for_value(&node.label, value.clone()), None))
+                context.request(Action::open(for_value(&node.label, value.clone())))
             }
             Command::Choose | Command::Left if is_open => {
                 self.open.remove(&pointer);
@@ -184,15 +183,10 @@ impl Component for Tree {
         self.selection.step(rows);
     }
 
-    fn arrange(&mut self, room: Rect, _: &mut Context<'_>) -> Rect {
-        self.frame = Frame::filling(room);
-        self.selection.arrange(self.rows.len(), self.frame.inside());
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
         let theme = canvas.theme();
-        self.frame.view(canvas, &self.title, &self.selection.position());
-        self.selection.view_in(self.frame, canvas, |index| Some(self.row(self.rows.get(index)?, theme)));
+        self.selection.arrange(self.rows.len(), frame::inside(room));
+        frame::draw(canvas, room, theme.accent, &self.title, &self.selection.position());
+        self.selection.draw(canvas, |index| Some(self.row(self.rows.get(index)?, theme)));
     }
 }

@@ -14,8 +14,8 @@ use crate::tui::canvas::{Canvas, take_left, take_top};
 use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Action, Component, Context, Effect};
 use crate::tui::model::Model;
-use crate::tui::styled::{self, Styled, line};
-use crate::tui::widgets::{Frame, LineInput, Scroll, Selection};
+use crate::tui::styled::{self, line};
+use crate::tui::widgets::{LineInput, Scroll, Selection, frame};
 use crate::tui::windows::Confirm;
 
 /// On a narrower screen the details go below the list.
@@ -26,7 +26,6 @@ pub struct Explorer {
     search: LineInput,
     /// `None` until the session has answered.
     ranking: Option<Ranking>,
-    notes: Vec<Styled>,
     /// The tools of the servers that have been opened.
     open: HashMap<String, Vec<ToolInfo>>,
     shows_absent_files: bool,
@@ -35,9 +34,7 @@ pub struct Explorer {
     /// The call is to be inserted as soon as the tool's page comes.
     inserts: Option<Query>,
     selection: Selection,
-    list: Frame,
-    detail: Frame,
-    detail_rows: Vec<Styled>,
+    list_area: Rect,
     detail_scroll: Scroll,
 }
 
@@ -146,12 +143,22 @@ impl Explorer {
         context.send(Op::Explore(query));
     }
 
-    fn detail_lines(&self, context: &Context<'_>) -> Vec<Styled> {
-        let Some(row) = self.selected(context.model) else {
-            return vec![line(if self.ranking.is_some() { "No tool was found." } else { "" }, context.theme.muted)];
+    fn draw_detail(&mut self, canvas: &mut Canvas<'_>, area: Rect, model: &Model) {
+        let theme = canvas.theme();
+        let lines = match self.selected(model) {
+            Some(row) => {
+                let answer = self.answer.as_ref().filter(|(query, _)| row.query().as_ref() == Some(query));
+                row.detail(answer.map(|pair| &pair.1), theme)
+            }
+            None => vec![line(if self.ranking.is_some() { "No tool was found." } else { "" }, theme.muted)],
         };
-        let answer = self.answer.as_ref().filter(|(query, _)| row.query().as_ref() == Some(query));
-        row.detail(answer.map(|pair| &pair.1), context.theme)
+        let inside = frame::inside(area);
+        let rows: Vec<_> = lines.into_iter().flat_map(|line| styled::wrap(line, inside.width.into())).collect();
+        self.detail_scroll.arrange(rows.len(), inside.height.into());
+        let shown = self.detail_scroll.shown();
+        frame::draw(canvas, area, theme.border, "", if shown.end < rows.len() { "PageDown for more" } else { "" });
+        canvas.put_all(inside, &rows[shown.clone()]);
+        canvas.scrollbar(frame::to_border(inside), shown, rows.len());
     }
 }
 
@@ -209,7 +216,7 @@ impl Component for Explorer {
     }
 
     fn scroll(&mut self, rows: isize, place: Position, context: &mut Context<'_>) {
-        if self.list.area().contains(place) {
+        if self.list_area.contains(place) {
             self.selection.step(rows.signum());
             self.moved(context);
         } else {
@@ -217,45 +224,30 @@ impl Component for Explorer {
         }
     }
 
-    fn arrange(&mut self, room: Rect, context: &mut Context<'_>) -> Rect {
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, model: &Model) {
+        let theme = canvas.theme();
         let mut rest = room;
-        let count = self.rows(context.model.report()).len();
+        let count = self.rows(model.report()).len();
         let is_wide = room.width >= WIDTH_FOR_TWO;
         let list_width = if is_wide { usize::from(room.width) * 9 / 20 } else { room.width.into() };
         let notes = self.ranking.iter().flat_map(|ranking| &ranking.notes);
-        self.notes =
-            notes.flat_map(|note| styled::rows(note, context.theme.warning, list_width.saturating_sub(4))).collect();
-        self.notes.truncate(usize::from(room.height) / 6);
-        self.list = Frame::filling(if is_wide {
+        let notes = notes.flat_map(|note| styled::rows(note, theme.warning, list_width.saturating_sub(4)));
+        let notes: Vec<_> = notes.take(usize::from(room.height) / 6).collect();
+        self.list_area = if is_wide {
             take_left(&mut rest, list_width)
         } else {
-            take_top(&mut rest, (count + self.notes.len() + 3).min(usize::from(room.height) * 3 / 5))
-        });
-        self.detail = Frame::filling(rest);
-        let mut list = self.list.inside();
-        let detail = self.detail.inside();
-        take_top(&mut list, 1 + self.notes.len());
+            take_top(&mut rest, (count + notes.len() + 3).min(usize::from(room.height) * 3 / 5))
+        };
+        let mut list = frame::inside(self.list_area);
+        let search_row = take_top(&mut list, 1);
+        let notes_area = take_top(&mut list, notes.len());
         self.selection.arrange(count, list);
-        let lines = self.detail_lines(context).into_iter();
-        self.detail_rows = lines.flat_map(|line| styled::wrap(line, detail.width.into())).collect();
-        self.detail_scroll.arrange(self.detail_rows.len(), detail.height.into());
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, model: &Model) {
-        let theme = canvas.theme();
-        let rows = self.rows(model.report());
-        let shown = self.detail_scroll.shown();
-        self.list.view_in(theme.border, canvas, "Servers and tools", &self.selection.position());
-        let mut inside = self.list.inside();
-        let cursor =
-            self.search.view(canvas, take_top(&mut inside, 1), "Search as the agent does; @tool shows its rank");
+        frame::draw(canvas, self.list_area, theme.border, "Servers and tools", &self.selection.position());
+        let cursor = self.search.draw(canvas, search_row, "Search as the agent does; @tool shows its rank");
         canvas.set_cursor(cursor);
-        canvas.put_all(inside, &self.notes);
-        self.selection.view_in(self.list, canvas, |index| Some(rows.get(index)?.label(self.selection.width(), theme)));
-        let more = if shown.end < self.detail_rows.len() { "PageDown for more" } else { "" };
-        self.detail.view_in(theme.border, canvas, "", more);
-        canvas.put_all(self.detail.inside(), &self.detail_rows[shown.clone()]);
-        canvas.scrollbar(self.detail.edge(self.detail.inside()), shown, self.detail_rows.len());
+        canvas.put_all(notes_area, &notes);
+        let rows = self.rows(model.report());
+        self.selection.draw(canvas, |index| Some(rows.get(index)?.label(self.selection.width(), theme)));
+        self.draw_detail(canvas, rest, model);
     }
 }

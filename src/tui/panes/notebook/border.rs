@@ -31,7 +31,7 @@ pub struct Border {
 
 impl Border {
     /// `row` is one row high.
-    pub fn view(&self, canvas: &mut Canvas<'_>, row: Rect, edge: &Edge) {
+    pub fn draw(&self, canvas: &mut Canvas<'_>, row: Rect, edge: &Edge) {
         if self.is_selected && !matches!(edge, Edge::Gap) {
             canvas.put(row, 0, &line("▌", canvas.theme().accent));
         }

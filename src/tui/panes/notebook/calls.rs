@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::row::{LayoutKey, Row, Target};
+use super::row::{LayoutKey, Row, Target, as_branches};
 use crate::notebook::Cell;
 use crate::protocol::Call;
 use crate::tui::commands::Command;
@@ -95,9 +95,7 @@ pub fn rows(cell: &Cell, key: &LayoutKey, theme: &Theme) -> Vec<Row> {
     if lines.len() > shown.len() {
         rows.push(Row::omitted(&format!("{} in all", text::counted(cell.calls.len(), "call")), Command::Calls, theme));
     }
-    let last = rows.len();
-    let branch = |(row, number): (Row, usize)| row.beside(span(if number == last { "╰─" } else { "├─" }, theme.border));
-    rows.into_iter().zip(1..).map(branch).collect()
+    as_branches(rows, theme)
 }
 
 /// Each column shows how many calls were under way at its middle, or a thin bar if one merely touched it.

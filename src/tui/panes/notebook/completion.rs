@@ -5,12 +5,12 @@ use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use crate::protocol::{Name, Op, Query, ToolInfo};
+use crate::protocol::{Found, Name, Op, Query, ToolInfo};
 use crate::tui::canvas::Canvas;
 use crate::tui::component::Context;
 use crate::tui::model::FIRST_COMPLETION;
 use crate::tui::styled::{clip, fit, span};
-use crate::tui::widgets::{Editor, Frame, Selection};
+use crate::tui::widgets::{Editor, Selection, frame};
 
 const MAX_ROWS: usize = 8;
 const MAX_WIDTH: u16 = 84;
@@ -25,7 +25,6 @@ pub struct Completion {
     /// Of what was completed last.
     signature: Option<String>,
     selection: Selection,
-    frame: Option<Frame>,
 }
 
 impl Completion {
@@ -62,21 +61,16 @@ impl Completion {
         }
     }
 
-    pub fn offer_tools(
-        &mut self,
-        server: &str,
-        tools: Result<&[ToolInfo], &str>,
-        editor: &mut Editor,
-        context: &mut Context<'_>,
-    ) {
+    pub fn offer_tools(&mut self, server: &str, found: &Found, editor: &mut Editor, context: &mut Context<'_>) {
         let choice = |tool: &ToolInfo| {
             let (name, _) = tool.signature.split_once('.')?.1.split_once('(')?;
             Some(Name { name: name.into(), kind: TOOL.into(), detail: tool.signature.clone(), size: String::new() })
         };
-        match tools {
+        match found {
             _ if self.asked.first().is_none_or(|first| first != server) => {}
-            Ok(tools) => self.offer(tools.iter().filter_map(choice).collect(), editor, context),
-            Err(reason) => context.say(reason),
+            Found::Tools(tools) => self.offer(tools.iter().filter_map(choice).collect(), editor, context),
+            Found::Nothing(reason) => context.say(reason),
+            _ => {}
         }
     }
 
@@ -121,26 +115,20 @@ impl Completion {
         true
     }
 
-    pub fn arrange(&mut self, room: Rect, cursor: Option<Position>) {
-        self.frame = None;
-        if !self.choices.is_empty()
-            && let Some(cursor) = cursor
-        {
-            let size = Size::new(room.width.min(MAX_WIDTH), self.choices.len().min(MAX_ROWS) as u16 + 2);
-            let fits_below = cursor.y + size.height < room.bottom();
-            let y = if fits_below { cursor.y + 1 } else { cursor.y.saturating_sub(size.height) };
-            let frame = Frame::filling(Rect::from((Position::new(cursor.x.saturating_sub(4), y), size)).clamp(room));
-            self.selection.arrange(self.choices.len(), frame.inside());
-            self.frame = Some(frame);
+    /// At the cursor.
+    pub fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect) {
+        let Some(cursor) = canvas.cursor() else { return };
+        if self.choices.is_empty() {
+            return;
         }
-    }
-
-    pub fn view(&self, canvas: &mut Canvas<'_>) {
-        let Some(frame) = self.frame else { return };
         let theme = canvas.theme();
-        frame.view(canvas, "", "");
+        let size = Size::new(room.width.min(MAX_WIDTH), self.choices.len().min(MAX_ROWS) as u16 + 2);
+        let fits_below = cursor.y + size.height < room.bottom();
+        let y = if fits_below { cursor.y + 1 } else { cursor.y.saturating_sub(size.height) };
+        let area = Rect::from((Position::new(cursor.x.saturating_sub(4), y), size)).clamp(room);
+        self.selection.arrange(self.choices.len(), frame::draw(canvas, area, theme.accent, "", ""));
         let name_width = self.choices.iter().map(|choice| choice.name.width()).max().unwrap_or(0).min(30) + 1;
-        self.selection.view(canvas, |index| {
+        self.selection.draw(canvas, |index| {
             let choice = self.choices.get(index)?;
             let detail = match choice.detail.find('(') {
                 Some(start) if choice.kind == TOOL => &choice.detail[start..],

@@ -9,10 +9,10 @@ use crate::notebook::{Cell, Output};
 use crate::protocol::{Answer, Call, CellId, Shown};
 use crate::tui::commands::Command;
 use crate::tui::component::{Action, Component, Context, Effect};
-use crate::tui::styled::python::{self, Highlighter, tidy_lines};
-use crate::tui::styled::{self, Styled, about_tokens, ansi, call, line, span};
+use crate::tui::styled::{self, Styled, about_tokens, ansi, call, line, python, span};
 use crate::tui::theme::Theme;
 use crate::tui::windows::{self, Chooser, Item, Pager, Tree};
+use crate::util::python_syntax::string_of;
 use crate::util::text;
 
 const MAX_VERSION_LINES: usize = 2000;
@@ -22,7 +22,7 @@ const MAX_PARSED: usize = 8 << 20;
 type Outcome = Result<Action, &'static str>;
 
 fn open(window: impl Component + 'static) -> Outcome {
-    Ok(Action::Open(Box::new(window), None))
+    Ok(Action::open(Box::new(window)))
 }
 
 fn copy(text: String) -> Outcome {
@@ -75,8 +75,7 @@ fn last_value(cell: &Cell) -> Option<(&str, Option<&str>)> {
 fn browse(cell: &Cell, mut title: String, as_table: bool) -> Outcome {
     let (text, data) = last_value(cell).unwrap_or_default();
     let printed = || Some(cell.output_text()).filter(|text| text.len() <= MAX_PARSED);
-    let value =
-        data.and_then(|json| serde_json::from_str(json).ok()).or_else(|| python::string_of(text).map(Value::from));
+    let value = data.and_then(|json| serde_json::from_str(json).ok()).or_else(|| string_of(text).map(Value::from));
     let value = value.or_else(|| serde_json::from_str(&printed()?).ok());
     let value: Value = value.ok_or("This cell shows no list, dict, string or JSON.")?;
     if let Some(((rows, columns), kept)) = output::frame_shape(text).zip(value.as_array())
@@ -84,11 +83,11 @@ fn browse(cell: &Cell, mut title: String, as_table: bool) -> Outcome {
     {
         title += &format!(" · the start of {} × {columns}", text::grouped(rows as u64));
     }
-    Ok(Action::Open(if as_table { windows::for_value(&title, value) } else { windows::as_tree(&title, value) }, None))
+    Ok(Action::open(if as_table { windows::for_value(&title, value) } else { windows::as_tree(&title, value) }))
 }
 
 fn copy_calls(cell: &Cell) -> Outcome {
-    match cell.calls.iter().filter(|call| call::is_to_a_tool(call)).map(call::as_python).collect::<Option<Vec<_>>>() {
+    match cell.calls.iter().filter(|call| call.server().is_some()).map(call::as_python).collect::<Option<Vec<_>>>() {
         Some(lines) if lines.is_empty() => Err("This cell called no tools."),
         Some(lines) => copy(lines.join("\n")),
         None => Err("A call's arguments are too large to copy. An export has them."),
@@ -175,7 +174,7 @@ fn versions(cell: &Cell, title: &str, theme: &Theme) -> Outcome {
         let author = styled::clip(run.author.as_deref().unwrap_or_default(), 40);
         let author = span(author.clone(), border::author_style(&author, theme).bold());
         lines.push(vec![span(format!("── {} ", border::number(run)), theme.muted), author].into());
-        lines.extend(Highlighter::default().lines(&tidy_lines(&run.source, MAX_VERSION_LINES), theme));
+        lines.extend(python::lines(&python::tidy(&run.source, MAX_VERSION_LINES), theme));
         if run.source != later.source {
             let [old, new] = [run, later].map(|run| format!("{}\n", run.source.trim_end()));
             lines.extend([

@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::row::{LayoutKey, Row, Target};
+use super::row::{LayoutKey, Row, Target, as_branches};
 use crate::notebook::{Cell, CellState};
 use crate::protocol::{CellId, ChangedFile, FileChange, Op, Query, UndoRequest};
 use crate::tui::commands::Command;
@@ -49,20 +49,18 @@ pub fn rows(cell: &Cell, key: &LayoutKey, theme: &Theme) -> Vec<Row> {
     if count > shown.len() {
         rows.push(Row::omitted(&format!("{} in all", text::counted(count, "file")), Command::Diff, theme));
     }
-    let last = rows.len();
-    let branch = |(row, number): (Row, usize)| row.beside(span(if number == last { "╰─" } else { "├─" }, theme.border));
-    rows.into_iter().zip(1..).map(branch).collect()
+    as_branches(rows, theme)
 }
 
 /// Of one of the cell's listed files, or of all that it changed.
 pub fn ask_for_diff(cell: CellId, place: Option<usize>, context: &mut Context<'_>) {
     let Some(cell) = context.model.cell(cell) else { return };
-    match cell.number.filter(|_| !cell.files.listed.is_empty()) {
-        Some(number) => {
+    match cell.number {
+        Some(number) if !cell.files.listed.is_empty() => {
             let path = place.and_then(|place| cell.files.listed.get(place)).map(|file| file.path.clone());
             context.send(Op::Explore(Query::Diff { number, path }));
         }
-        None => context.say("This cell changed no files."),
+        _ => context.say("This cell changed no files."),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Search and filter: which cells are shown, and which comes next.
 
+use std::borrow::Cow;
+
 use crate::notebook::Cell;
 use crate::protocol::CellId;
 use crate::tui::commands::Command;
@@ -14,9 +16,6 @@ use crate::util::text;
 pub struct Finder {
     search: String,
     filter: Option<Filter>,
-    /// The cells that pass the filter, with the model's revision and the selected cell that this is for.
-    passing: Vec<CellId>,
-    passing_for: Option<(u64, Option<CellId>)>,
 }
 
 /// Which part of a cell has the text, which is in lower case.
@@ -69,29 +68,18 @@ impl Finder {
 
     pub fn set_filter(&mut self, filter: Option<Filter>) {
         self.filter = filter;
-        self.passing_for = None;
     }
 
-    /// Brings [`Self::order`] up to date. The selected cell always passes, so that a new one can be typed into.
-    pub fn refresh(&mut self, selected: Option<CellId>, model: &Model) {
-        let wanted = Some((model.revision(), selected));
-        if self.passing_for != wanted
-            && let Some(filter) = &self.filter
-        {
-            let passing = model.notebook().cells().filter(|cell| Some(cell.id) == selected || filter.passes(cell));
-            self.passing = passing.map(|cell| cell.id).collect();
-            self.passing_for = wanted;
-        }
-    }
-
-    pub fn order<'a>(&'a self, model: &'a Model) -> &'a [CellId] {
-        if self.filter.is_some() { &self.passing } else { model.notebook().order() }
+    /// The cells to show. The selected one always passes, so that a new one can be typed into.
+    pub fn order<'a>(&self, selected: Option<CellId>, model: &'a Model) -> Cow<'a, [CellId]> {
+        let Some(filter) = &self.filter else { return model.notebook().order().into() };
+        let passing = model.notebook().cells().filter(|cell| Some(cell.id) == selected || filter.passes(cell));
+        passing.map(|cell| cell.id).collect()
     }
 
     /// Where a command that moves leads, with `None` for the new cell at the end.
-    pub fn step(&mut self, command: Command, from: Option<CellId>, context: &mut Context<'_>) -> Option<CellId> {
-        self.refresh(from, context.model);
-        let order = self.order(context.model);
+    pub fn step(&self, command: Command, from: Option<CellId>, context: &mut Context<'_>) -> Option<CellId> {
+        let order = self.order(from, context.model);
         let start = from.and_then(|id| order.iter().rposition(|&other| other == id)).unwrap_or(order.len());
         let forward = matches!(command, Command::SearchNext | Command::NextFailure);
         let places = order.len() + 1;

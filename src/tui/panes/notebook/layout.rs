@@ -6,8 +6,7 @@ use super::{calls, files, output};
 use crate::notebook::Cell;
 use crate::protocol::CellKind;
 use crate::tui::commands::Command;
-use crate::tui::styled::python::{Highlighter, tidy_lines};
-use crate::tui::styled::{self, Styled, markdown};
+use crate::tui::styled::{self, Styled, markdown, python};
 use crate::tui::theme::Theme;
 use crate::util::text;
 
@@ -19,7 +18,6 @@ const MARKDOWN_LINES: usize = 1000;
 pub struct CellLayout {
     key: Option<LayoutKey>,
     rows: Vec<Row>,
-    highlighter: Highlighter,
 }
 
 impl CellLayout {
@@ -33,7 +31,7 @@ impl CellLayout {
         }
         let is_rendered =
             cell.kind == CellKind::Markdown && key.editor_rows.is_none() && !cell.source.trim().is_empty();
-        let source = self.source(cell, &key, is_rendered, theme);
+        let source = source_rows(cell, &key, is_rendered, theme);
         // The box says who wrote it.
         self.rows = if is_rendered && cell.written_by.is_none() {
             source
@@ -48,26 +46,26 @@ impl CellLayout {
             self.rows.push(Row::edge(Edge::Gap));
         }
     }
+}
 
-    fn source(&mut self, cell: &Cell, key: &LayoutKey, is_rendered: bool, theme: &Theme) -> Vec<Row> {
-        if let Some(height) = key.editor_rows {
-            let body = |index| if index == 0 { Body::Editor } else { Body::Blank };
-            return (0..height).map(|index| Row::new(body(index), Target::Source)).collect();
-        }
-        let most = if is_rendered { MARKDOWN_LINES } else { key.most(PREVIEW_SOURCE_LINES) };
-        let source = cell.source.trim_end();
-        let lines = tidy_lines(source, most);
-        let styled = match cell.kind {
-            _ if is_rendered => markdown::lines(&lines.join("\n"), theme),
-            CellKind::Code if !cell.is_shell() => self.highlighter.lines(&lines, theme),
-            _ => lines.into_iter().map(Styled::from).collect(),
-        };
-        let wrapped = styled.into_iter().flat_map(|line| styled::wrap(line, key.width));
-        let mut rows: Vec<_> = wrapped.map(|line| Row::text(line, Target::Source)).collect();
-        let hidden = source.lines().count().saturating_sub(most);
-        if hidden > 0 {
-            rows.push(Row::omitted(&text::counted(hidden, "more line"), Command::Unfold, theme));
-        }
-        rows
+fn source_rows(cell: &Cell, key: &LayoutKey, is_rendered: bool, theme: &Theme) -> Vec<Row> {
+    if let Some(height) = key.editor_rows {
+        let body = |index| if index == 0 { Body::Editor } else { Body::Blank };
+        return (0..height).map(|index| Row::new(body(index), Target::Source)).collect();
     }
+    let most = if is_rendered { MARKDOWN_LINES } else { key.most(PREVIEW_SOURCE_LINES) };
+    let source = cell.source.trim_end();
+    let text = python::tidy(source, most);
+    let styled = match cell.kind {
+        _ if is_rendered => markdown::lines(&text, theme),
+        CellKind::Code if !cell.is_shell() => python::lines(&text, theme),
+        _ => text.split('\n').map(|line| Styled::from(line.to_owned())).collect(),
+    };
+    let wrapped = styled.into_iter().flat_map(|line| styled::wrap(line, key.width));
+    let mut rows: Vec<_> = wrapped.map(|line| Row::text(line, Target::Source)).collect();
+    let hidden = source.lines().count().saturating_sub(most);
+    if hidden > 0 {
+        rows.push(Row::omitted(&text::counted(hidden, "more line"), Command::Unfold, theme));
+    }
+    rows
 }

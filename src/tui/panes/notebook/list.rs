@@ -14,7 +14,6 @@ use super::stale;
 use crate::protocol::CellId;
 use crate::tui::canvas::{Canvas, row_of};
 use crate::tui::model::Model;
-use crate::tui::styled::python;
 use crate::tui::theme::Theme;
 use crate::tui::widgets::Editor;
 
@@ -32,8 +31,10 @@ pub struct ListInput<'a> {
     pub theme: &'a Theme,
     pub order: &'a [CellId],
     pub selected: Option<CellId>,
-    /// The height of the selected cell's editor, if it has one.
-    pub editor_rows: Option<usize>,
+    /// The selected cell's.
+    pub editor: Option<&'a Editor>,
+    /// Those in a terminal's own graphics would show through a window.
+    pub shows_pictures: bool,
 }
 
 #[derive(Default)]
@@ -53,8 +54,6 @@ pub struct CellList {
     area: Rect,
     /// The cells in sight, each with the place of its first row, which may be above the area.
     placed: Vec<(CellId, isize)>,
-    /// The place in the order of the first of them, and how many there are in all.
-    extent: (usize, usize),
 }
 
 impl CellList {
@@ -115,9 +114,8 @@ impl CellList {
             revision: cell.revision,
             width: usize::from(border::content(self.area).width).max(1),
             fold: self.folds.get(&cell.id).copied().unwrap_or_default(),
-            editor_rows: if input.selected == Some(cell.id) { input.editor_rows } else { None },
+            editor_rows: if input.selected == Some(cell.id) { input.editor.map(Editor::height) } else { None },
             elapsed: if cell.calls.is_empty() { None } else { input.model.elapsed(cell.id).map(in_steps) },
-            is_highlighted: python::is_ready(),
         };
         let layout = self.layouts.entry(cell.id).or_default();
         layout.update(cell, key, input.theme, &mut self.pictures);
@@ -163,7 +161,7 @@ impl CellList {
     }
 
     /// Returns how many rows it takes.
-    pub fn arrange(&mut self, area: Rect, input: ListInput<'_>) -> usize {
+    pub fn draw(&mut self, canvas: &mut Canvas<'_>, area: Rect, input: ListInput<'_>) -> usize {
         if self.layouts.len() > MAX_LAYOUTS {
             self.layouts.retain(|id, _| self.placed.iter().any(|placed| placed.0 == *id));
         }
@@ -175,20 +173,46 @@ impl CellList {
         let mut row = -(skipped as isize);
         let height = area.height as isize;
         self.placed = Vec::new();
-        self.extent = (first, input.order.len());
         for (index, &id) in input.order.iter().enumerate().skip(first) {
             if row >= height {
                 break;
             }
-            self.placed.push((id, row));
+            let start = row;
             row += self.height_of(index, input) as isize;
+            self.placed.push((id, start));
+            self.draw_cell(canvas, id, start, input);
         }
+        canvas.scrollbar(area, first..first + self.placed.len(), input.order.len());
         row.clamp(0, height) as usize
     }
 
-    /// Each with its place in the area.
-    fn placed_rows(&self, (cell, start): (CellId, isize)) -> impl Iterator<Item = (isize, &Row)> {
-        (start..self.area.height as isize).zip(self.rows(cell))
+    /// Its first row is `start` rows into the area.
+    fn draw_cell(&self, canvas: &mut Canvas<'_>, id: CellId, start: isize, input: ListInput<'_>) {
+        let ListInput { model, theme, editor, .. } = input;
+        let Some(cell) = model.cell(id) else { return };
+        let content = border::content(self.area);
+        let is_selected = input.selected == Some(id);
+        let border = Border {
+            style: border::style(is_selected, editor.is_some(), theme),
+            is_selected,
+            heading: border::heading(cell, self.stale.1.get(&id).map(String::as_str), model, theme),
+            footing: border::footing(cell, theme),
+        };
+        for (offset, row) in (start..self.area.height as isize).zip(self.rows(id)) {
+            let in_sight = usize::try_from(offset).ok();
+            match (&row.body, in_sight, editor) {
+                (Body::Picture(picture), ..) if input.shows_pictures => picture.draw(canvas, content, offset),
+                (Body::Editor, _, Some(editor)) => {
+                    let cursor = editor.draw(canvas, content, offset);
+                    canvas.set_cursor(cursor);
+                }
+                (Body::Text(text), Some(offset), _) => canvas.put(content, offset, text),
+                _ => {}
+            }
+            if let Some(offset) = in_sight {
+                border.draw(canvas, row_of(self.area, offset), &row.edge);
+            }
+        }
     }
 
     pub fn target_at(&self, place: Position) -> Option<(CellId, Target)> {
@@ -198,47 +222,5 @@ impl CellList {
         let row = (place.y - self.area.y) as isize;
         let &(cell, start) = self.placed.iter().rfind(|placed| placed.1 <= row)?;
         Some((cell, self.rows(cell).get((row - start) as usize)?.target))
-    }
-
-    pub fn editor_cursor(&self, editor: &Editor) -> Option<Position> {
-        let mut rows = self.placed.iter().flat_map(|&placed| self.placed_rows(placed));
-        editor.cursor(border::content(self.area), rows.find(|(_, row)| matches!(row.body, Body::Editor))?.0)
-    }
-
-    /// Pictures in a terminal's own graphics would show through a window, so they can be left out.
-    pub fn view(
-        &self,
-        canvas: &mut Canvas<'_>,
-        model: &Model,
-        selected: Option<CellId>,
-        editor: Option<&Editor>,
-        shows_pictures: bool,
-    ) {
-        let theme = canvas.theme();
-        let content = border::content(self.area);
-        for &(id, start) in &self.placed {
-            let Some(cell) = model.cell(id) else { continue };
-            let is_selected = selected == Some(id);
-            let border = Border {
-                style: border::style(is_selected, editor.is_some(), theme),
-                is_selected,
-                heading: border::heading(cell, self.stale.1.get(&id).map(String::as_str), model, theme),
-                footing: border::footing(cell, theme),
-            };
-            for (offset, row) in self.placed_rows((id, start)) {
-                let in_sight = usize::try_from(offset).ok();
-                match (&row.body, in_sight, editor) {
-                    (Body::Picture(picture), ..) if shows_pictures => picture.view(canvas, content, offset),
-                    (Body::Editor, _, Some(editor)) => editor.view(canvas, content, offset),
-                    (Body::Text(text), Some(offset), _) => canvas.put(content, offset, text),
-                    _ => {}
-                }
-                if let Some(offset) = in_sight {
-                    border.view(canvas, row_of(self.area, offset), &row.edge);
-                }
-            }
-        }
-        let (first, count) = self.extent;
-        canvas.scrollbar(self.area, first..first + self.placed.len(), count);
     }
 }

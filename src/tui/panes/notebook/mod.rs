@@ -26,7 +26,7 @@ use ratatui::layout::{Position, Rect};
 use ratatui_image::picker::Picker;
 use row::{Edge, Fold, Target};
 
-use crate::protocol::{CellId, Name, ToolInfo};
+use crate::protocol::{CellId, Found, Name};
 use crate::session::replay;
 use crate::tui::canvas::{Canvas, row_of, take_bottom, take_top};
 use crate::tui::commands::{Command, Scope};
@@ -44,11 +44,7 @@ pub struct Notebook {
     finder: Finder,
     list: CellList,
     is_covered: bool,
-    welcome: Vec<Styled>,
-    signature: Vec<Styled>,
-    list_area: Rect,
     draft_area: Rect,
-    signature_area: Rect,
 }
 
 impl Notebook {
@@ -67,7 +63,7 @@ impl Notebook {
     }
 
     /// Whether the last thing that happened to the selected cell is an edit by code.
-    pub fn is_on_fresh_edit(&self, model: &Model) -> bool {
+    fn is_on_fresh_edit(&self, model: &Model) -> bool {
         self.cursor
             .cell(model)
             .is_some_and(|cell| cell.can_revert() && (cell.number.is_none() || cell.ran_source.is_some()))
@@ -83,6 +79,10 @@ impl Notebook {
 
     pub fn restyle(&mut self) {
         self.list.forget_layouts();
+    }
+
+    pub fn needs_picker(&mut self) -> bool {
+        self.list.needs_picker()
     }
 
     pub fn draw_pictures_with(&mut self, picker: Picker) {
@@ -105,10 +105,6 @@ impl Notebook {
         }
         let running = model.running().and_then(|cell| model.elapsed(cell)).map(border::running);
         running.into_iter().chain(filter).chain(["not following".into()]).collect()
-    }
-
-    pub fn undo(&self, context: &mut Context<'_>) {
-        files::undo(self.cursor.selected(), context);
     }
 
     pub fn insert_call(&mut self, call: &str, signature: Option<String>) {
@@ -148,9 +144,9 @@ impl Notebook {
         }
     }
 
-    pub fn offer_tools(&mut self, server: &str, tools: Result<&[ToolInfo], &str>, context: &mut Context<'_>) {
+    pub fn offer_tools(&mut self, server: &str, found: &Found, context: &mut Context<'_>) {
         if let Some(editor) = self.cursor.editor_mut() {
-            self.completion.offer_tools(server, tools, editor, context);
+            self.completion.offer_tools(server, found, editor, context);
         }
     }
 
@@ -180,28 +176,19 @@ impl Notebook {
         }
     }
 
-    fn text_cursor(&self) -> Option<Position> {
-        let editor = self.cursor.editor()?;
-        if self.cursor.is_in_draft() {
-            editor.cursor(border::content(self.draft_area), 1)
-        } else {
-            self.list.editor_cursor(editor)
-        }
-    }
-
-    fn view_draft(&self, canvas: &mut Canvas<'_>) {
+    fn draw_draft(&self, canvas: &mut Canvas<'_>) {
         let theme = canvas.theme();
         let area = self.draft_area;
         let is_selected = self.cursor.selected().is_none();
         let style = border::style(is_selected, self.cursor.is_in_draft(), theme);
         let border = Border { style, is_selected, heading: border::new_heading(theme), footing: Styled::default() };
-        self.cursor.draft().view(canvas, border::content(area), 1);
+        let cursor = self.cursor.draft().draw(canvas, border::content(area), 1);
+        if self.cursor.is_in_draft() {
+            canvas.set_cursor(cursor);
+        }
         if self.cursor.draft().is_empty() {
-            canvas.put(
-                border::content(area),
-                1,
-                &line("Python, in the same session as the agent", theme.muted.italic()),
-            );
+            let placeholder = line("Python, in the same session as the agent", theme.muted.italic());
+            canvas.put(border::content(area), 1, &placeholder);
         }
         for row in 0..area.height {
             let edge = match row {
@@ -209,7 +196,7 @@ impl Notebook {
                 _ if row + 1 == area.height => Edge::Bottom,
                 _ => Edge::Sides,
             };
-            border.view(canvas, row_of(area, row.into()), &edge);
+            border.draw(canvas, row_of(area, row.into()), &edge);
         }
     }
 }
@@ -233,6 +220,8 @@ impl Component for Notebook {
             C::PageUp => self.list.scroll(-self.list.page_rows()),
             C::PageDown => self.list.scroll(self.list.page_rows()),
             C::Complete | C::Dedent | C::UndoText | C::RedoText | C::ExternalEditor => self.edit_text(command, context),
+            C::UndoCell if self.is_on_fresh_edit(context.model) => self.perform(C::Revert, context),
+            C::UndoCell => files::undo(self.cursor.selected(), context),
             C::Search => finder::ask_for_search(context),
             C::Filter => finder::ask_for_filter(context),
             C::Back => self.finder = Finder::default(),
@@ -296,46 +285,38 @@ impl Component for Notebook {
         self.list.scroll(rows);
     }
 
-    fn arrange(&mut self, room: Rect, context: &mut Context<'_>) -> Rect {
-        let model = &*context.model;
-        let theme = context.theme;
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, model: &Model) {
+        let theme = canvas.theme();
         let mut area = room;
         let width = border::content(room).width;
         let selected = self.cursor.selected();
         let signature = if self.cursor.editor().is_some() { self.completion.signature() } else { None };
-        self.signature = styled::rows(signature.unwrap_or_default(), theme.muted, width.into());
-        self.signature_area = take_bottom(&mut area, self.signature.len().min(SIGNATURE_ROWS));
+        let signature = styled::rows(signature.unwrap_or_default(), theme.muted, width.into());
+        canvas.put_all(border::content(take_bottom(&mut area, signature.len().min(SIGNATURE_ROWS))), &signature);
 
         let most = if self.cursor.is_in_draft() { area.height / 3 * 2 } else { area.height / 6 };
-        let draft_rows = self.cursor.draft_mut().arrange(width, most, theme) + 2;
-        self.list_area = Rect { height: area.height.saturating_sub(draft_rows as u16), ..area };
+        self.cursor.draft_mut().arrange(width, most, theme);
+        let draft_rows = self.cursor.draft().height() + 2;
+        let list_area = Rect { height: area.height.saturating_sub(draft_rows as u16), ..area };
         let editor = if selected.is_some() { self.cursor.editor_mut() } else { None };
-        let editor_rows = editor.map(|editor| editor.arrange(width, self.list_area.height.saturating_sub(3), theme));
-        self.finder.refresh(selected, model);
-        let source = ListInput { model, theme, order: self.finder.order(model), selected, editor_rows };
-        let used = self.list.arrange(self.list_area, source);
-        self.welcome =
-            if model.notebook().order().is_empty() { welcome::rows(model.report(), theme) } else { Vec::new() };
-        take_top(&mut area, used.max(self.welcome.len().min(self.list_area.height.into())));
+        let editor = editor.map(|editor| {
+            editor.arrange(width, list_area.height.saturating_sub(3), theme);
+            &*editor
+        });
+        let order = &self.finder.order(selected, model);
+        let input = ListInput { model, theme, order, selected, editor, shows_pictures: !self.is_covered };
+        let mut used = self.list.draw(canvas, list_area, input);
+        if model.notebook().order().is_empty() {
+            let welcome = welcome::rows(model.report(), theme);
+            canvas.put_all(border::content(list_area), &welcome);
+            used = welcome.len().min(list_area.height.into());
+        }
+        if self.cursor.editor().is_none() {
+            canvas.mark(list_area, self.finder.search());
+        }
+        take_top(&mut area, used);
         self.draft_area = take_top(&mut area, draft_rows);
-        self.completion.arrange(room, self.text_cursor());
-        if self.list.needs_picker() {
-            context.emit(Effect::FindGraphics);
-        }
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, model: &Model) {
-        let selected = self.cursor.selected();
-        let editor = self.cursor.editor();
-        self.list.view(canvas, model, selected, editor, !self.is_covered);
-        canvas.put_all(border::content(self.list_area), &self.welcome);
-        if editor.is_none() {
-            canvas.mark(self.list_area, self.finder.search());
-        }
-        self.view_draft(canvas);
-        canvas.put_all(border::content(self.signature_area), &self.signature);
-        self.completion.view(canvas);
-        canvas.set_cursor(self.text_cursor());
+        self.draw_draft(canvas);
+        self.completion.draw(canvas, room);
     }
 }

@@ -28,7 +28,7 @@ impl Picture {
     }
 
     /// `row` may be above the area.
-    pub fn view(&self, canvas: &mut Canvas<'_>, area: Rect, row: isize) {
+    pub fn draw(&self, canvas: &mut Canvas<'_>, area: Rect, row: isize) {
         canvas.render(SlicedImage::new(&self.0, (0, row.clamp(i16::MIN.into(), i16::MAX.into()) as i16).into()), area);
     }
 }

@@ -7,7 +7,7 @@ use ratatui::text::Span;
 
 use super::pictures::Picture;
 use crate::tui::commands::{Command, key_of};
-use crate::tui::styled::{Styled, line};
+use crate::tui::styled::{Styled, line, span};
 use crate::tui::theme::Theme;
 
 const FULL_LINES: usize = 1000;
@@ -71,6 +71,13 @@ impl Row {
     }
 }
 
+/// Joins rows to their cell, as the branches of a tree.
+pub fn as_branches(rows: Vec<Row>, theme: &Theme) -> Vec<Row> {
+    let last = rows.len();
+    let branch = |(row, number): (Row, usize)| row.beside(span(if number == last { "╰─" } else { "├─" }, theme.border));
+    rows.into_iter().zip(1..).map(branch).collect()
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fold {
     #[default]
@@ -87,7 +94,6 @@ pub struct LayoutKey {
     pub fold: Fold,
     pub editor_rows: Option<usize>,
     pub elapsed: Option<Duration>,
-    pub is_highlighted: bool,
 }
 
 impl LayoutKey {

@@ -6,20 +6,19 @@ use crate::tui::canvas::Canvas;
 use crate::tui::commands::{Command, Scope};
 use crate::tui::component::{Component, Context};
 use crate::tui::model::Model;
-use crate::tui::widgets::{Editor, Frame};
+use crate::tui::widgets::{Editor, frame};
 
 /// A window in which a paused agent's cell is edited before it runs.
 pub struct Amend {
     question: u64,
     title: String,
     editor: Editor,
-    frame: Frame,
 }
 
 impl Amend {
     pub fn new(question: u64, author: &str, source: &str) -> Self {
         let title = format!("Edit the cell from {author}, who will be told what ran");
-        Self { question, title, editor: Editor::new(source, true), frame: Frame::default() }
+        Self { question, title, editor: Editor::new(source, true) }
     }
 }
 
@@ -51,15 +50,10 @@ impl Component for Amend {
         self.editor.insert(text);
     }
 
-    fn arrange(&mut self, room: Rect, context: &mut Context<'_>) -> Rect {
-        self.frame = Frame::filling(room);
-        self.editor.arrange(self.frame.inside().width, self.frame.inside().height, context.theme);
-        room
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, _: &Model) {
-        self.frame.view(canvas, &self.title, "");
-        self.editor.view(canvas, self.frame.inside(), 0);
-        canvas.set_cursor(self.editor.cursor(self.frame.inside(), 0));
+    fn draw(&mut self, canvas: &mut Canvas<'_>, room: Rect, _: &Model) {
+        let inside = frame::draw(canvas, room, canvas.theme().accent, &self.title, "");
+        self.editor.arrange(inside.width, inside.height, canvas.theme());
+        let cursor = self.editor.draw(canvas, inside, 0);
+        canvas.set_cursor(cursor);
     }
 }

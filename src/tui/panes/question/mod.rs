@@ -7,19 +7,20 @@ mod wording;
 use std::time::{Duration, Instant};
 
 use amend::Amend;
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::Style;
 use serde_json::json;
 use wording::QuestionText;
 
 use crate::protocol::{Decision, Op, PERSON, Question, Subject};
 use crate::tui::canvas::{Canvas, inset, take_bottom};
-use crate::tui::commands::{Command, Scope, key_of};
-use crate::tui::component::{Component, Context, Effect, WindowPurpose};
+use crate::tui::commands::{Command, key_of};
+use crate::tui::component::{Context, Effect, WindowPurpose};
 use crate::tui::model::Model;
 use crate::tui::styled::{self, Styled, line, span};
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{Buttons, Frame};
+use crate::tui::widgets::buttons::{self, Button};
+use crate::tui::widgets::frame;
 use crate::tui::windows::{Form, Pager, Prompt};
 use crate::util::text;
 
@@ -30,12 +31,6 @@ const READING_TIME: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Questions {
     shown: Option<Shown>,
-    /// The question that a window shows, so that only its buttons are needed here.
-    top_window: Option<WindowPurpose>,
-    has_window: bool,
-    frame: Option<Frame>,
-    rows: Vec<Styled>,
-    buttons: Buttons,
 }
 
 struct Shown {
@@ -60,18 +55,70 @@ impl Questions {
         }
     }
 
-    /// Whether a window is open, and what the top one is about.
-    pub fn set_window(&mut self, is_open: bool, purpose: Option<WindowPurpose>) {
-        self.has_window = is_open;
-        self.top_window = purpose;
-    }
-
     /// When it will start to take answers, if that is yet to come.
     pub fn ready_at(&self, model: &Model) -> Option<Instant> {
         self.shown.as_ref().map(|shown| shown.since + READING_TIME).filter(|&ready| ready > model.now())
     }
 
-    fn labels(&self, shown: &Shown, model: &Model, theme: &Theme) -> Vec<(Command, Styled)> {
+    /// `window` is what the top one is about, if one is open.
+    pub fn perform(&self, command: Command, window: Option<WindowPurpose>, context: &mut Context<'_>) {
+        // One that has not been drawn yet takes no keys either.
+        let Some((question, shown)) = context.model.questions().first().zip(self.shown.as_ref()) else { return };
+        let is_being_answered = matches!(window, Some(WindowPurpose::Answering(_) | WindowPurpose::Amending(_)));
+        if question.id != shown.id || (is_being_answered && command != Command::Refuse) {
+            return;
+        }
+        let is_form = matches!(question.about, Subject::Form { .. });
+        let command = if is_form && command == Command::AllowAlways { Command::Allow } else { command };
+        match command {
+            Command::ReadQuestion if window == Some(WindowPurpose::Reading(shown.id)) => context.close(),
+            Command::ReadQuestion => {
+                let pager = Pager::styled(&shown.text.title, shown.text.lines.clone());
+                context.open_for(WindowPurpose::Reading(shown.id), pager);
+            }
+            _ if self.ready_at(context.model).is_some() => {
+                context.say("That question had only just appeared. Read it, then press the key again.")
+            }
+            Command::RefuseAll => ask_for_reason(None, context),
+            _ if shown.text.answers.iter().any(|answer| answer.0 == command) => {
+                answer(&question.clone(), command, context)
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes its part of `room`. Of a question that a window shows, at most the buttons are needed here.
+    pub fn draw(&mut self, canvas: &mut Canvas<'_>, room: &mut Rect, window: Option<WindowPurpose>, model: &Model) {
+        let theme = canvas.theme();
+        self.shown = model.questions().first().map(|question| {
+            let fresh =
+                || Shown { id: question.id, since: model.now(), text: QuestionText::of(&question.about, theme) };
+            self.shown.take().filter(|shown| shown.id == question.id).unwrap_or_else(fresh)
+        });
+        let Some(shown) = &self.shown else { return };
+        let buttons = self.buttons(shown, model, theme);
+        let width = room.width.saturating_sub(2);
+        let button_rows = buttons::rows_for(&buttons, width);
+        if window == Some(WindowPurpose::Reading(shown.id)) {
+            return buttons::draw(canvas, inset(take_bottom(room, button_rows), 1), &buttons);
+        }
+        if window == Some(WindowPurpose::Amending(shown.id)) {
+            return;
+        }
+        let quarters = if window.is_some() { 1 } else { 3 };
+        let most = (usize::from(room.height) * quarters / 4).saturating_sub(2 + button_rows).max(1);
+        let rows = preview(&shown.text.lines, usize::from(width).saturating_sub(2).max(1), most, theme);
+        let others = model.questions().len().saturating_sub(1);
+        let others = if others > 0 { format!(" ({others} more)") } else { String::new() };
+        let footer = if self.ready_at(model).is_some() { "one moment" } else { "" };
+        let area = take_bottom(room, rows.len() + 2 + button_rows);
+        let mut inside = frame::draw(canvas, area, theme.warning, &format!("{}{others}", shown.text.title), footer);
+        canvas.put_all(inside, &rows);
+        canvas.on_click(area, Some(Command::ReadQuestion));
+        buttons::draw(canvas, Rect { width, ..take_bottom(&mut inside, button_rows) }, &buttons);
+    }
+
+    fn buttons(&self, shown: &Shown, model: &Model, theme: &Theme) -> Vec<Button> {
         let is_ready = self.ready_at(model).is_none();
         let (key_style, word_style) =
             if is_ready { (theme.accent.bold(), Style::new()) } else { (theme.muted, theme.muted) };
@@ -101,6 +148,12 @@ fn ask_for_reason(question: Option<u64>, context: &mut Context<'_>) {
     }
 }
 
+fn ask_for_text(question: u64, title: &str, is_hidden: bool, context: &mut Context<'_>) {
+    let prompt =
+        Prompt::new(title, "", move |text, context| context.send(Op::Fill { question, content: Some(text.into()) }));
+    context.open_for(WindowPurpose::Answering(question), if is_hidden { prompt.hidden() } else { prompt });
+}
+
 fn answer(Question { id, about, .. }: &Question, command: Command, context: &mut Context<'_>) {
     let question = *id;
     match (command, about) {
@@ -116,16 +169,10 @@ fn answer(Question { id, about, .. }: &Question, command: Command, context: &mut
         },
         (Command::Allow, Subject::Input { prompt, is_password }) => {
             let title = text::printable(prompt.trim().lines().last().unwrap_or("Input"));
-            let window = Prompt::new(&title, "", move |text, context| {
-                context.send(Op::Fill { question, content: Some(text.into()) })
-            });
-            context.open_for(WindowPurpose::Answering(question), if *is_password { window.hidden() } else { window });
+            ask_for_text(question, &title, *is_password, context)
         }
         (Command::Allow, Subject::Value { name }) => {
-            let window = Prompt::new(&format!("The value of {name}"), "", move |text, context| {
-                context.send(Op::Fill { question, content: Some(text.into()) })
-            });
-            context.open_for(WindowPurpose::Answering(question), window.hidden());
+            ask_for_text(question, &format!("The value of {name}"), true, context)
         }
         (Command::Allow | Command::AllowAlways, Subject::Grant { grants }) => {
             context.send(Op::Allow { grants: grants.clone(), remember: command == Command::AllowAlways })
@@ -137,85 +184,6 @@ fn answer(Question { id, about, .. }: &Question, command: Command, context: &mut
         (Command::Allow, _) => context.send(Op::Decide { question, decision: Decision::Allowed }),
         (Command::AllowAlways, _) => context.send(Op::Decide { question, decision: Decision::AllowedForSession }),
         _ => {}
-    }
-}
-
-impl Component for Questions {
-    fn scopes(&self) -> &'static [Scope] {
-        &[Scope::Question]
-    }
-
-    fn perform(&mut self, command: Command, context: &mut Context<'_>) {
-        // One that has not been drawn yet takes no keys either.
-        let Some((question, shown)) = context.model.questions().first().zip(self.shown.as_ref()) else { return };
-        let is_being_answered =
-            matches!(self.top_window, Some(WindowPurpose::Answering(_) | WindowPurpose::Amending(_)));
-        if question.id != shown.id || (is_being_answered && command != Command::Refuse) {
-            return;
-        }
-        let is_form = matches!(question.about, Subject::Form { .. });
-        let command = if is_form && command == Command::AllowAlways { Command::Allow } else { command };
-        match command {
-            Command::ReadQuestion if self.top_window == Some(WindowPurpose::Reading(shown.id)) => context.close(),
-            Command::ReadQuestion => {
-                let pager = Pager::styled(&shown.text.title, shown.text.lines.clone());
-                context.open_for(WindowPurpose::Reading(shown.id), pager);
-            }
-            _ if self.ready_at(context.model).is_some() => {
-                context.say("That question had only just appeared. Read it, then press the key again.")
-            }
-            Command::RefuseAll => ask_for_reason(None, context),
-            _ if shown.text.answers.iter().any(|answer| answer.0 == command) => {
-                answer(&question.clone(), command, context)
-            }
-            _ => {}
-        }
-    }
-
-    fn click(&mut self, place: Position, context: &mut Context<'_>) {
-        self.perform(self.buttons.at(place).unwrap_or(Command::ReadQuestion), context);
-    }
-
-    fn arrange(&mut self, mut room: Rect, context: &mut Context<'_>) -> Rect {
-        let model = &*context.model;
-        let theme = context.theme;
-        self.frame = None;
-        self.rows.clear();
-        self.buttons = Buttons::default();
-        self.shown = model.questions().first().map(|question| {
-            let fresh =
-                || Shown { id: question.id, since: model.now(), text: QuestionText::of(&question.about, theme) };
-            self.shown.take().filter(|shown| shown.id == question.id).unwrap_or_else(fresh)
-        });
-        let Some(shown) = &self.shown else { return Rect::ZERO };
-        let labels = self.labels(shown, model, theme);
-        let width = room.width.saturating_sub(2);
-        let button_rows = Buttons::rows_for(&labels, width);
-        let is_in_window =
-            matches!(self.top_window, Some(WindowPurpose::Reading(id) | WindowPurpose::Amending(id)) if id == shown.id);
-        if is_in_window {
-            let is_offered = self.top_window == Some(WindowPurpose::Reading(shown.id));
-            let area = take_bottom(&mut room, if is_offered { button_rows } else { 0 });
-            self.buttons.place(inset(area, 1), labels);
-            return area;
-        }
-        let quarters = if self.has_window { 1 } else { 3 };
-        let most = (usize::from(room.height) * quarters / 4).saturating_sub(2 + button_rows).max(1);
-        self.rows = preview(&shown.text.lines, usize::from(width).saturating_sub(2).max(1), most, theme);
-        let frame = Frame::filling(take_bottom(&mut room, self.rows.len() + 2 + button_rows));
-        self.buttons.place(Rect { width, ..take_bottom(&mut frame.inside(), button_rows) }, labels);
-        self.frame.insert(frame).area()
-    }
-
-    fn view(&self, canvas: &mut Canvas<'_>, model: &Model) {
-        if let Some((frame, shown)) = self.frame.zip(self.shown.as_ref()) {
-            let others = model.questions().len().saturating_sub(1);
-            let others = if others > 0 { format!(" ({others} more)") } else { String::new() };
-            let footer = if self.ready_at(model).is_some() { "one moment" } else { "" };
-            frame.view_in(canvas.theme().warning, canvas, &format!("{}{others}", shown.text.title), footer);
-            canvas.put_all(frame.inside(), &self.rows);
-        }
-        self.buttons.view(canvas);
     }
 }
 

@@ -5,8 +5,7 @@ use serde_json::Value;
 
 use crate::protocol::Subject;
 use crate::tui::commands::Command;
-use crate::tui::styled::python::Highlighter;
-use crate::tui::styled::{Styled, line, span, spelled_out};
+use crate::tui::styled::{Styled, line, python, span, spelled_out};
 use crate::tui::theme::Theme;
 use crate::util::text;
 
@@ -70,7 +69,7 @@ impl QuestionText {
             ),
             Subject::Cell { author, source } => (
                 format!("Run this cell from {author}?"),
-                Highlighter::default().lines(&source.lines().map(spelled_out).collect::<Vec<_>>(), theme),
+                python::lines(&source.lines().map(spelled_out).collect::<Vec<_>>().join("\n"), theme),
                 &[(Allow, "run"), (Amend, "edit"), (Refuse, "refuse"), (RefuseWithReason, "say why not")],
             ),
         };
