@@ -10,26 +10,26 @@ use crate::config::Settings;
 use crate::registry::host::{self, StartRequest};
 
 pub fn main() -> ExitCode {
-    let order = match host::read_start_request() {
-        Ok(order) => order,
+    let request = match host::read_start_request() {
+        Ok(request) => request,
         Err(error) => return report_error(&error, 1),
     };
-    let settings = settings_of(&order);
+    let settings = settings_of(&request);
     if let Ok(settings) = &settings {
-        let log = if order.name.is_some() { "sessions.log" } else { "screen.log" };
+        let log = if request.name.is_some() { "sessions.log" } else { "screen.log" };
         logging::start(Some(settings.paths.state.join(log)), true);
     }
     block_on(false, async {
         let terminated = super::termination()?;
-        host::serve(settings.and_then(|settings| super::resources(&settings)), order.name, terminated).await;
+        host::serve(settings.and_then(|settings| super::resources(&settings)), request.name, terminated).await;
         crate::sandbox::finish().await;
         Ok(ExitCode::SUCCESS)
     })
 }
 
-fn settings_of(order: &StartRequest) -> Result<Settings> {
-    let matches = definition().try_get_matches_from(&order.arguments)?;
+fn settings_of(request: &StartRequest) -> Result<Settings> {
+    let matches = definition().try_get_matches_from(&request.arguments)?;
     let mut settings = super::settings(&Cli::from_arg_matches(&matches)?, &matches)?;
-    settings.move_to(order.workspace.as_ref());
+    settings.move_to(request.workspace.as_ref());
     Ok(settings)
 }

@@ -1,6 +1,7 @@
 //! The command line. This file declares the commands and starts the process, and the others carry them out.
 
 mod doctor;
+mod export;
 mod grants;
 mod headless;
 mod host;
@@ -30,6 +31,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::clients::discovery::Discovery;
 use crate::config::{self, Settings};
 use crate::notebook::ipynb;
 use crate::server::ContainerOptions;
@@ -77,7 +79,7 @@ enum Command {
     /// List or search the servers' tools
     Tools(servers::ToolOptions),
     /// Write the latest session as .ipynb, .py or .md
-    Export(sessions::ExportOptions),
+    Export(export::Options),
     /// Run a notebook again in a fresh sandbox and show the differences
     Replay(replay::Options),
     /// Show what a cell changed in the workspace, as a patch
@@ -175,9 +177,9 @@ fn run_as_helper() -> Option<ExitCode> {
         std::env::args_os().skip(1).take(2).map(|argument| argument.to_string_lossy().into_owned()).collect();
     Some(match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         #[cfg(target_os = "linux")]
-        [crate::sandbox::native::launcher::COMMAND, order] => crate::sandbox::native::launcher::main(order),
+        [crate::sandbox::native::launcher::COMMAND, request] => crate::sandbox::native::launcher::main(request),
         #[cfg(target_os = "linux")]
-        [crate::sandbox::landlock::launcher::COMMAND, order] => crate::sandbox::landlock::launcher::main(order),
+        [crate::sandbox::landlock::launcher::COMMAND, request] => crate::sandbox::landlock::launcher::main(request),
         [crate::registry::host::COMMAND, ..] => host::main(),
         [crate::registry::host::DETACH, name] => crate::registry::host::detach(name),
         [search::helper::COMMAND] => search::helper::main(),
@@ -236,7 +238,7 @@ async fn dispatch(cli: Cli, settings: &Settings) -> Result<ExitCode> {
         Some(Command::Run(options)) => run::run(settings, options).await,
         Some(Command::Servers { json }) => servers::list(settings, json).map(done),
         Some(Command::Tools(options)) => servers::tools(settings, options).await.map(done),
-        Some(Command::Export(options)) => sessions::export(settings, options).map(done),
+        Some(Command::Export(options)) => export::run(settings, options).map(done),
         Some(Command::Replay(options)) => replay::run(settings, options).await,
         Some(Command::Diff(options)) => undo::diff(settings, &options).map(done),
         Some(Command::Undo(options)) => undo::apply(settings, Direction::Undo, &options),
@@ -262,6 +264,11 @@ async fn dispatch(cli: Cli, settings: &Settings) -> Result<ExitCode> {
 
 fn load_servers(settings: &Settings) -> Result<Arc<Servers>> {
     if settings.demo { Ok(Servers::of(settings, demo::specs()?)) } else { Servers::discover(settings) }
+}
+
+/// Of every client's files, even where the settings name one config file.
+fn discover_everywhere(settings: &Settings) -> Result<Discovery> {
+    Discovery::run(&Settings { config: None, ..settings.clone() })
 }
 
 fn resources(settings: &Settings) -> Result<Resources> {

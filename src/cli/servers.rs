@@ -78,9 +78,11 @@ pub async fn tools(settings: &Settings, options: ToolOptions) -> Result<()> {
     drop(progress);
     match ranking {
         Some(ranking) => show_ranking(ranking, options.json),
-        None => {
-            show_all(&servers.servers().iter().flat_map(NamedServer::known_tools).collect::<Vec<_>>(), options.json)
-        }
+        None => match &servers.servers().iter().flat_map(NamedServer::known_tools).collect::<Vec<_>>()[..] {
+            tools if options.json => output::json(&tools),
+            [] => note("No tools were found."),
+            tools => tools.iter().for_each(show_tool),
+        },
     }
     if let Some(left_out) = left_out.note() {
         note(left_out);
@@ -89,18 +91,6 @@ pub async fn tools(settings: &Settings, options: ToolOptions) -> Result<()> {
         note(trust::difference(&change));
     }
     Ok(())
-}
-
-fn show_all(tools: &[ToolInfo], as_json: bool) {
-    if as_json {
-        return output::json(&tools);
-    }
-    if tools.is_empty() {
-        note("No tools were found.");
-    }
-    for tool in tools {
-        show_tool(tool);
-    }
 }
 
 fn show_tool(tool: &ToolInfo) {

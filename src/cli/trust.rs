@@ -10,7 +10,7 @@ use crate::protocol::ChangedTool;
 use crate::util::text;
 
 pub fn run(settings: &Settings, yes: bool) -> Result<()> {
-    let Discovery { specs, fingerprints, .. } = Discovery::run(&Settings { config: None, ..settings.clone() })?;
+    let Discovery { specs, fingerprints, .. } = super::discover_everywhere(settings)?;
     let waiting: Vec<_> = specs.iter().filter(|spec| !spec.is_trusted()).collect();
     let servers = super::load_servers(settings)?;
     let changed = servers.changed_tools();

@@ -6,11 +6,11 @@ pub mod script;
 use anyhow::{Context, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, object,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::clients::discovery::{Launch, Spec};
 
@@ -55,11 +55,7 @@ impl ServerHandler for SampleServer {
         let describe = |tool: &data::SampleTool| {
             let (name, about) = tool.parameter;
             let properties = json!({name: {"type": "string", "description": about}});
-            let schema = Map::from_iter([
-                ("type".into(), json!("object")),
-                ("properties".into(), properties),
-                ("required".into(), json!([name])),
-            ]);
+            let schema = object(json!({"type": "object", "properties": properties, "required": [name]}));
             Tool::new(tool.name, format!("{} (sample data)", tool.description), schema)
         };
         Ok(ListToolsResult::with_all_items(self.tools().map(describe).collect()))

@@ -6,6 +6,8 @@ use serde_json::{Map, Value};
 use crate::protocol::{
     Call, CellId, CellKind, ChangedFiles, Event, Failure, Lookup, NamedDisplay, Names, Rule, SentReply, Shown,
 };
+use crate::util::files;
+use crate::util::text::{push_line, size};
 
 /// Jupyter's own way to start a cell of shell commands.
 pub const SHELL_MARK: &str = "%%sh\n";
@@ -234,25 +236,23 @@ impl Cell {
 
     pub fn output_text_with(&self, failure: Option<&Failure>) -> String {
         let mut text = String::new();
-        let failure = failure.map(|failure| (failure.text.clone(), true));
-        let outputs = self.outputs.iter().map(|output| match output {
-            Output::Text(text) => (text.clone(), false),
-            Output::Gap(bytes) => (gap_note(*bytes), true),
-            Output::Shown(Shown::Value { text, .. }) => (text.clone(), true),
-            Output::Shown(Shown::Image(image)) => {
-                (format!("[{} {}]", image.mime_type, &crate::util::files::digest(&*image.base64)[..8]), true)
+        for output in &self.outputs {
+            match output {
+                Output::Text(printed) => text += printed,
+                Output::Gap(bytes) => push_line(&mut text, &format!("{}\n", gap_note(*bytes))),
+                Output::Shown(Shown::Value { text: value, .. }) => push_line(&mut text, &format!("{value}\n")),
+                Output::Shown(Shown::Image(image)) => {
+                    push_line(&mut text, &format!("[{} {}]\n", image.mime_type, &files::digest(&*image.base64)[..8]))
+                }
             }
-        });
-        for (part, is_line) in outputs.chain(failure) {
-            if is_line && !text.is_empty() && !text.ends_with('\n') {
-                text.push('\n');
-            }
-            text.extend([part.as_str(), if is_line { "\n" } else { "" }]);
+        }
+        if let Some(failure) = failure {
+            push_line(&mut text, &format!("{}\n", failure.text));
         }
         text
     }
 }
 
 pub fn gap_note(bytes: u64) -> String {
-    format!("[{} of output not kept here]", crate::util::text::size(bytes))
+    format!("[{} of output not kept here]", size(bytes))
 }

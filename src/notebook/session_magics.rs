@@ -22,27 +22,23 @@ fn lines_of_code(source: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// What follows the magic on this line, without a comment.
-fn argument<'a>(line: &'a str, magic: &str) -> Option<&'a str> {
-    let rest = line.strip_prefix(magic)?.split('#').next()?;
-    (rest.is_empty() || rest.starts_with(char::is_whitespace)).then(|| rest.trim())
+/// A line's first word, and what follows that without a comment.
+fn split_magic(line: &str) -> (&str, &str) {
+    let code = line.split('#').next().unwrap_or_default().trim_end();
+    code.split_once(char::is_whitespace).map_or((code, ""), |(magic, argument)| (magic, argument.trim_start()))
 }
 
-fn resume_line(source: &str) -> Option<Range<usize>> {
-    lines_of_code(source).next().filter(|line| argument(&source[line.clone()], RESUME).is_some())
-}
-
-fn undo_line(source: &str) -> Option<Range<usize>> {
-    let line = lines_of_code(source).next()?;
-    UNDO_MAGICS.iter().any(|(magic, _)| argument(&source[line.clone()], magic).is_some()).then_some(line)
+/// The first line of code, split as if it were a magic.
+fn first_line(source: &str) -> (&str, &str) {
+    split_magic(&source[lines_of_code(source).next().unwrap_or_default()])
 }
 
 /// What the first line of code asks for, if that is `%undo`, `%redo` or `%diff`. The error tells how to write it.
 pub fn undo_request(source: &str) -> Option<Result<UndoRequest, String>> {
-    let line = &source[undo_line(source)?];
-    let (magic, action) = UNDO_MAGICS.into_iter().find(|(magic, _)| line.starts_with(magic))?;
+    let (magic, argument) = first_line(source);
+    let (_, action) = UNDO_MAGICS.into_iter().find(|known| known.0 == magic)?;
     let mut request = UndoRequest { action, ..UndoRequest::default() };
-    for word in argument(line, magic)?.split_whitespace() {
+    for word in argument.split_whitespace() {
         match (word, word.parse(), request.action, request.number) {
             ("--all", _, UndoAction::Diff, None) => request.action = UndoAction::DiffAll,
             ("--force", _, UndoAction::Undo | UndoAction::Redo, _) => request.force = true,
@@ -58,10 +54,6 @@ pub fn undo_request(source: &str) -> Option<Result<UndoRequest, String>> {
     Some(Ok(request))
 }
 
-fn first_restart_line(source: &str) -> Option<Range<usize>> {
-    lines_of_code(source).next().filter(|line| argument(&source[line.clone()], RESTART) == Some(""))
-}
-
 fn last_restart_line(source: &str) -> Option<Range<usize>> {
     if !source.contains(RESTART) {
         return None;
@@ -73,16 +65,17 @@ fn last_restart_line(source: &str) -> Option<Range<usize>> {
         |line: &Range<usize>| source[..line.start].chars().rev().take_while(|c| [' ', '\t'].contains(c)).count();
     // The rest of a cell such as `%%writefile` is its text, and an indented line may never be reached.
     let is_statement = !source[first.clone()].starts_with("%%") && indent(&last) == indent(&first);
-    (is_statement && argument(&source[last.clone()], RESTART) == Some("")).then_some(last)
+    (is_statement && split_magic(&source[last.clone()]) == (RESTART, "")).then_some(last)
 }
 
 /// The word after `%resume`, which may be empty, if that is the first line of code.
 pub fn session_to_resume(source: &str) -> Option<&str> {
-    argument(&source[resume_line(source)?], RESUME)
+    let (magic, argument) = first_line(source);
+    (magic == RESUME).then_some(argument)
 }
 
 pub fn restarts_before(source: &str) -> bool {
-    first_restart_line(source).is_some()
+    first_line(source) == (RESTART, "")
 }
 
 pub fn restarts_after(source: &str) -> bool {
@@ -96,7 +89,9 @@ pub fn has_code(source: &str) -> bool {
 
 /// The code that the kernel gets. The lines keep their numbers.
 pub fn without_session_magics(source: &str) -> String {
-    let first = resume_line(source).or_else(|| first_restart_line(source)).or_else(|| undo_line(source));
+    let starts_with_magic =
+        session_to_resume(source).is_some() || restarts_before(source) || undo_request(source).is_some();
+    let first = if starts_with_magic { lines_of_code(source).next() } else { None };
     let mut code = source.to_owned();
     for line in [last_restart_line(source), first].into_iter().flatten() {
         code.replace_range(line, "");

@@ -105,7 +105,7 @@ pub fn detach(name: &str) -> ExitCode {
 
 /// Reads the request and cuts the ties to the starter. The process must have only one thread.
 pub fn read_start_request() -> Result<StartRequest> {
-    let request: StartRequest = serde_json::from_str(&std::io::stdin().lines().next().context("no order came")??)?;
+    let request: StartRequest = serde_json::from_str(&std::io::stdin().lines().next().context("no request came")??)?;
     // A client that waits for the end of a pipe of its own would wait for this process.
     let open = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let inherited: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();

@@ -1,6 +1,6 @@
 //! A session in this process: its socket, and its end.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -95,10 +95,11 @@ impl Hosted {
 
     async fn live(self, listener: Option<UnixListener>, resources: Resources, options: HostingOptions) {
         let _ended = self.ended.clone().drop_guard();
-        let socket = listener.is_some().then(|| RemoveOnDrop(self.socket().into()));
+        // Dropping it removes the file.
+        let socket = listener.is_some().then(|| tempfile::TempPath::try_from_path(self.socket()));
         tokio::select! {
             () = self.stopping.cancelled() => {}
-            () = self.usage.until_idle(self.session.status()) => {
+            () = self.usage.until_session_is_idle(self.session.status()) => {
                 tracing::info!("ending the idle session {}", self.name().unwrap_or_default());
             }
             never = self.accept(listener) => match never {},
@@ -160,14 +161,5 @@ impl Hosted {
             ended = inward => ended,
             ended = outward => ended,
         }
-    }
-}
-
-/// A file that goes when this does.
-struct RemoveOnDrop(PathBuf);
-
-impl Drop for RemoveOnDrop {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
     }
 }

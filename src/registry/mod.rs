@@ -17,7 +17,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use async_trait::async_trait;
 use directory::Claim;
 pub use directory::Scope;
 use host::Host;
@@ -25,12 +24,13 @@ use own::OwnSessions;
 pub use own::TooMany;
 pub use remote::{find, journal_of, stop};
 use tokio::time::Instant;
+pub use usage::Usage;
 use wire::Request;
 pub use wire::Running;
 
-use crate::config::{Paths, Settings};
+use crate::config::Settings;
 use crate::protocol::{Hello, Role};
-use crate::session::{Link, Resources, Sessions};
+use crate::session::{Link, Resources};
 use crate::util::locked;
 
 pub const DEFAULT_MAX_NAMED: usize = 64;
@@ -70,11 +70,6 @@ struct CurrentSessions {
     away: Option<PathBuf>,
 }
 
-/// This user's running sessions, in every workspace, newest first.
-pub async fn running(paths: &Paths) -> Vec<Running> {
-    find(paths, Scope::Everywhere).await
-}
-
 impl Registry {
     /// Starts and joins nothing until a link is asked for.
     pub fn new(resources: Resources, process_kind: ProcessKind) -> Arc<Self> {
@@ -106,6 +101,14 @@ impl Registry {
         match &self.settings().session {
             Some(name) => Ok(self.link_named(name, role).await?.1),
             None => self.link_home(&mut self.current.lock().await.home, role).await,
+        }
+    }
+
+    /// For an agent that may name a session of its own.
+    pub async fn link_agent(&self, name: Option<&str>) -> Result<Link> {
+        match name {
+            Some(name) => Ok(self.link_named(name, Role::Agent).await?.1),
+            None => self.link_as(Role::Agent).await,
         }
     }
 
@@ -346,14 +349,4 @@ enum Start {
     InHost(Host),
     /// Another is starting or ending a session of that name.
     Claimed,
-}
-
-#[async_trait]
-impl Sessions for Registry {
-    async fn link(&self, name: Option<&str>) -> Result<Link> {
-        match name {
-            Some(name) => Ok(self.link_named(name, Role::Agent).await?.1),
-            None => self.link_as(Role::Agent).await,
-        }
-    }
 }

@@ -30,8 +30,7 @@ struct Connection {
 /// `None` if the session has ended.
 async fn greet(socket: &Path, timeout: Duration) -> Result<Option<Connection>> {
     let Some(stream) = directory::connect(socket).await? else { return Ok(None) };
-    let pid = stream.peer_cred()?.pid();
-    let process = pid.map_or("its process".into(), |pid| format!("process {pid}"));
+    let process = stream.peer_cred()?.pid().map_or("its process".into(), |pid| format!("process {pid}"));
     let (mut reader, writer) = wire::halves(stream)?;
     let (running, obstacle) = match tokio::time::timeout(timeout, reader.read::<Running>()).await {
         Ok(Ok(None)) => return Ok(None),
@@ -44,7 +43,7 @@ async fn greet(socket: &Path, timeout: Duration) -> Result<Option<Connection>> {
         }
         Err(_) => (Running::default(), Some(format!("does not answer: {process} may be suspended"))),
     };
-    Ok(Some(Connection { running: Running { socket: socket.into(), obstacle, pid, ..running }, reader, writer }))
+    Ok(Some(Connection { running: Running { socket: socket.into(), obstacle, ..running }, reader, writer }))
 }
 
 /// `None` if the session has ended.

@@ -1,4 +1,4 @@
-//! Whether a session is in use, and when it has been idle for long enough.
+//! Whether a session or a container is in use, and when it has been idle for long enough.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ struct State {
     idle_timeout: Duration,
 }
 
-/// The session is not idle while this exists.
+/// It is not idle while this exists.
 pub struct Hold(Usage);
 
 impl Usage {
@@ -36,17 +36,26 @@ impl Usage {
         self.0.send_modify(|state| state.idle_timeout = idle_timeout);
     }
 
-    /// Also returns if the session ends by itself.
-    pub async fn until_idle(&self, mut status: watch::Receiver<Status>) {
+    pub async fn until_idle(&self) {
         let mut state = self.0.subscribe();
         loop {
-            let is_in_use = state.borrow().holds > 0 || status.borrow().busy;
-            let idle_timeout = state.borrow().idle_timeout;
+            let State { holds, idle_timeout } = *state.borrow();
             tokio::select! {
                 biased;
                 _ = state.changed() => {}
+                () = tokio::time::sleep(idle_timeout), if holds == 0 => return,
+            }
+        }
+    }
+
+    /// A session is also in use while it is busy. This returns too if it ends by itself.
+    pub async fn until_session_is_idle(&self, mut status: watch::Receiver<Status>) {
+        loop {
+            let is_busy = status.borrow().busy;
+            tokio::select! {
+                biased;
                 changed = status.changed() => if changed.is_err() { return },
-                () = tokio::time::sleep(idle_timeout), if !is_in_use => return,
+                () = self.until_idle(), if !is_busy => return,
             }
         }
     }
@@ -72,7 +81,7 @@ mod tests {
         let status = watch::Sender::default();
         let start = Instant::now();
         let idle = async {
-            usage.until_idle(status.subscribe()).await;
+            usage.until_session_is_idle(status.subscribe()).await;
             start.elapsed().as_secs() / 60
         };
         tokio::join!(meanwhile(&usage, &status), idle).1

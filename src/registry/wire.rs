@@ -38,8 +38,6 @@ pub struct Running {
     /// Why it cannot be joined, as the rest of a sentence about it.
     #[serde(skip)]
     pub obstacle: Option<String>,
-    #[serde(skip)]
-    pub pid: Option<i32>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

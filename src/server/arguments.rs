@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use rmcp::model::Tool;
-use serde_json::{Map, Value};
+use rmcp::model::{Tool, object};
+use serde_json::{Map, Value, json};
 
 use crate::config::parse_seconds;
 
 pub type Arguments = Map<String, Value>;
 
 pub fn describe_tool(name: &'static str, description: &'static str, properties: Value, required: &[&str]) -> Tool {
-    let schema = [("type", "object".into()), ("properties", properties), ("required", required.into())];
-    Tool::new(name, description, Map::from_iter(schema.map(|(key, value)| (key.to_owned(), value))))
+    Tool::new(name, description, object(json!({"type": "object", "properties": properties, "required": required})))
 }
 
 fn optional_text<'a>(arguments: &'a Arguments, name: &str) -> anyhow::Result<Option<&'a str>> {

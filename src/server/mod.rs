@@ -1,6 +1,7 @@
 //! sandbook as an MCP server: the tools, on stdio and over HTTP. It reaches sessions as any agent does, through the
 //! registry, and knows nothing of the screen.
 
+mod agent;
 mod arguments;
 mod containers;
 mod fit;
@@ -16,6 +17,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use agent::Agent;
 pub use containers::ContainerOptions;
 use containers::Containers;
 pub use oversized::bounded;
@@ -34,7 +36,6 @@ pub use workspace::RegistryFactory;
 use crate::config::Toolset;
 use crate::protocol::{Op, Reply};
 use crate::registry::Registry;
-use crate::session::Agent;
 use crate::util::terminal_codes::without_terminal_codes;
 use crate::util::{locked, text};
 

@@ -11,10 +11,10 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, ElicitRequest, Tool};
 use rmcp::service::{PeerRequestOptions, RequestContext, RequestHandle};
 use serde_json::{Value, json};
 
+use super::agent::{Agent, OpenQuestion, SubmittedCell, Update};
 use super::arguments::{Arguments, describe_tool, required_text, timeout_of, wait_of};
 use super::questions::{form_for, is_yes, op_for_answer};
 use crate::protocol::{Submission, SubmissionKind, new_cell_id};
-use crate::session::{Agent, OpenQuestion, SubmittedCell, Update};
 use crate::tools::Servers;
 use crate::util::{files, locked, text};
 
@@ -102,11 +102,11 @@ pub async fn run(
     let mut submitted = match &request.request_state {
         None => agent.run(submission(&request.arguments.unwrap_or_default(), context)?).await?,
         Some(state) => {
-            let (submitted, asking) =
+            let (submitted, question) =
                 locked(pending).remove(state).context("That cell no longer waits for an answer. Run it again.")?;
             let answer = request.input_responses.as_ref().and_then(|answers| answers.get(APPROVAL_KEY));
             let answer = answer.unwrap_or(&Value::Null);
-            asking.answer(op_for_answer(asking.question(), answer));
+            question.answer(op_for_answer(question.question(), answer));
             if !is_yes(answer) {
                 tokio::time::sleep(AFTER_REFUSAL).await;
             }
@@ -114,31 +114,31 @@ pub async fn run(
         }
     };
     loop {
-        let asking = match submitted.next().await {
+        let question = match submitted.next().await {
             Update::Replied(reply) => return Ok(super::result_of(reply)),
-            Update::Asked(asking) => asking,
+            Update::Asked(question) => question,
         };
-        if asking.is_settled() {
+        if question.is_settled() {
             continue;
         }
-        let Some(form) = form_for(&asking.question().about) else { continue };
+        let Some(form) = form_for(&question.question().about) else { continue };
         if super::is_stateless(context) {
-            return ask_and_suspend(pending, submitted, asking, form);
+            return ask_and_suspend(pending, submitted, question, form);
         }
-        let question = ElicitRequest::new(serde_json::from_value(form)?).into();
-        let sent = context.peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await?;
+        let request = ElicitRequest::new(serde_json::from_value(form)?).into();
+        let sent = context.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
         // It stays open after an early reply, since the user may be reading it.
-        tokio::spawn(await_answer(sent, asking));
+        tokio::spawn(await_answer(sent, question));
     }
 }
 
-async fn await_answer(mut sent: RequestHandle<RoleServer>, asking: OpenQuestion) {
+async fn await_answer(mut sent: RequestHandle<RoleServer>, question: OpenQuestion) {
     tokio::select! {
         answer = &mut sent.rx => {
             let answer = if let Ok(Ok(result)) = answer { json!(result) } else { Value::Null };
-            asking.answer(op_for_answer(asking.question(), &answer));
+            question.answer(op_for_answer(question.question(), &answer));
         }
-        () = asking.settled() => drop(sent.cancel(Some("It no longer needs an answer.".into())).await),
+        () = question.settled() => drop(sent.cancel(Some("It no longer needs an answer.".into())).await),
     }
 }
 
@@ -165,13 +165,13 @@ fn submission(arguments: &Arguments, context: &RequestContext<RoleServer>) -> Re
 fn ask_and_suspend(
     pending: &PendingApprovals,
     submitted: SubmittedCell,
-    asking: OpenQuestion,
+    question: OpenQuestion,
     form: Value,
 ) -> Result<CallToolResponse> {
     let state = files::new_secret()?;
     let requests = json!({APPROVAL_KEY: {"method": "elicitation/create", "params": form}});
     let result = json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
-    locked(pending).insert(state.clone(), (submitted, asking));
+    locked(pending).insert(state.clone(), (submitted, question));
     let pending = pending.clone();
     tokio::spawn(async move {
         tokio::time::sleep(MAX_PENDING_TIME).await;

@@ -74,8 +74,7 @@ impl LazyWorkspace {
 
 impl Services {
     fn new(registry: Arc<Registry>, options: Option<ContainerOptions>) -> Self {
-        let containers =
-            options.map(|options| Containers::new(registry.resources().clone(), options, registry.clone()));
+        let containers = options.map(|options| Containers::new(&registry, options));
         Self { registry, containers }
     }
 }

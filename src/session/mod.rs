@@ -7,7 +7,6 @@ mod io;
 mod random_model;
 mod state;
 
-pub use client::agent::{Agent, OpenQuestion, Sessions, SubmittedCell, Update};
 pub use client::handle::Session;
 pub use client::link::Link;
 pub use client::replay;

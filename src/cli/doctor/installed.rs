@@ -12,7 +12,7 @@ use super::servers::ServerCheck;
 use crate::cli::install::environment;
 use crate::cli::install::unattended::{self, Unattended};
 use crate::cli::output::ProgressLine;
-use crate::clients::discovery::{Discovery, Installed, Launch};
+use crate::clients::discovery::{Installed, Launch};
 use crate::clients::{Forwarding, OWN};
 use crate::config::{self, Settings};
 
@@ -72,7 +72,7 @@ impl EnvironmentReport {
 }
 
 pub async fn check(settings: &Settings, here: &EnvironmentReport, findings: &mut Findings) {
-    let Ok(discovery) = Discovery::run(&Settings { config: None, ..settings.clone() }) else { return };
+    let Ok(discovery) = crate::cli::discover_everywhere(settings) else { return };
     for installed in discovery.installed.iter().filter(|installed| installed.client != OWN && !settings.demo) {
         let Launch::Stdio { command, args, cwd, .. } = &installed.launch else { continue };
         let client = installed.client;

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use target::{Target, entries, section_of};
 use unattended::Unattended;
 
+use super::discover_everywhere;
 use super::output::say;
 use crate::clients::discovery::Discovery;
 use crate::clients::{CLIENTS, OWN};
@@ -45,10 +46,6 @@ pub fn client_names() -> PossibleValuesParser {
 
 fn own_file(paths: &Paths) -> Result<ConfigFile> {
     ConfigFile::open(&paths.own_config().join("servers.json"))
-}
-
-fn discover(settings: &Settings) -> Result<Discovery> {
-    Discovery::run(&Settings { config: None, ..settings.clone() })
 }
 
 /// Adds sandbook's entry, or what an entry that is there lacks. That one may have flags of the user's own.
@@ -98,7 +95,7 @@ pub fn install(settings: &Settings, options: &Options) -> Result<()> {
     let paths = &settings.paths;
     let mut target = Target::open(settings, &options.client)?;
     let shown = paths.display(&target.file.path);
-    let discovery = discover(settings)?;
+    let discovery = discover_everywhere(settings)?;
     if options.print {
         target.file = target.file.emptied()?;
         write_entry(&mut target, settings, &discovery)?;
@@ -132,7 +129,7 @@ pub fn install(settings: &Settings, options: &Options) -> Result<()> {
         let copy = paths.display(&config::lasting_program()?);
         say(format!("This sandbook runs from a cache, so it was copied to {copy}. Install again to upgrade that."));
     }
-    let discovery = discover(settings)?;
+    let discovery = discover_everywhere(settings)?;
     match own.zip(moved) {
         Some((own, moved)) => report_move(settings, &target, &own, &moved, &discovery),
         None => suggest_move(&target),
@@ -176,21 +173,16 @@ fn report_move(settings: &Settings, target: &Target, own: &ConfigFile, moved: &M
     }
     let of_client = after.files.iter().filter(|file| file.client == target.client.id && file.entries > 0);
     for file in of_client.filter(|file| file.path != paths.display(&target.file.path)) {
-        say(format!(
-            "The client also loads {} from {}, which was not changed.",
-            text::counted(file.entries, "server"),
-            file.path
-        ));
+        let servers = text::counted(file.entries, "server");
+        say(format!("The client also loads {servers} from {}, which was not changed.", file.path));
     }
     if !moved.remote.is_empty() {
         let names = moved.remote.join(", ");
         say(format!("A sign-in stays with the client. If one of these needs one, run `sandbook login NAME`: {names}."));
     }
     if let Some(config) = &settings.config {
-        say(format!(
-            "While the config setting names {}, sandbook does not use the moved servers.",
-            paths.display(config)
-        ));
+        let config = paths.display(config);
+        say(format!("While the config setting names {config}, sandbook does not use the moved servers."));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Files into and out of a sandbox, streamed through a command inside it: the engines' own copying
 //! cannot see a folder that is in memory. Paths reach the shell as arguments, never as script.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -68,13 +68,7 @@ async fn pipe<F: Future<Output = Result<()>>>(
     }
     match feeding.take_output() {
         // A broken pipe only means that the script gave up, and it has said why.
-        Some(Err(error))
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) =>
-        {
-            Err(error)
-        }
+        Some(Err(error)) if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) => Err(error),
         _ if exit == Some(0) => Ok(()),
         _ if stderr.is_empty() => bail!("the copy was cut short"),
         _ => bail!("{}", String::from_utf8_lossy(&stderr).trim()),
@@ -108,10 +102,8 @@ async fn put(
 
 pub async fn write(sandbox: &dyn Sandbox, name: &str, contents: &str, folder: Option<&str>) -> Result<String> {
     let to = in_sandbox(sandbox, Path::new(folder.unwrap_or_default()).join(name));
-    Ok(format!(
-        "Successfully wrote file {}",
-        put(sandbox, [&to, "", ""], contents.len() as u64, contents.as_bytes()).await?
-    ))
+    let path = put(sandbox, [&to, "", ""], contents.len() as u64, contents.as_bytes()).await?;
+    Ok(format!("Successfully wrote file {path}"))
 }
 
 pub async fn file_in(sandbox: &dyn Sandbox, host: &HostPaths, source: &str, to: Option<&str>) -> Result<String> {
@@ -149,8 +141,7 @@ pub async fn folder_in(sandbox: &dyn Sandbox, host: &HostPaths, source: &str, to
     let feed = async |input: Input| {
         let mut bridge = tokio_util::io::SyncIoBridge::new(input);
         let packing = tokio::task::spawn_blocking(move || {
-            let packed =
-                archive::pack(std::io::BufWriter::with_capacity(BUFFER, &mut bridge), &folder, &whole, &guards);
+            let packed = archive::pack(io::BufWriter::with_capacity(BUFFER, &mut bridge), &folder, &whole, &guards);
             // tar may have ended already. Its exit code says whether it got everything.
             let _ = bridge.shutdown();
             packed

@@ -13,7 +13,8 @@ use super::Container;
 use crate::notebook::SHELL_MARK;
 use crate::protocol::{CellId, Event, Failure, FailureKind, Op, Reply, new_cell_id};
 use crate::sandbox::{Chunk, Process};
-use crate::session::{Agent, Transcript};
+use crate::server::agent::Agent;
+use crate::session::Transcript;
 use crate::util::text::{self, Utf8Stream};
 
 /// Runs `$1`, then prints a mark (`$2`) and the exit code, since a background process may keep the
@@ -56,7 +57,7 @@ pub async fn run(
     let mut failed = false;
     for command in commands {
         output.line(&format!("$ {command}"));
-        let mut running = CommandGuard::announce(container, command, reporter).await?;
+        let mut running = RunningCommand::announce(container, command, reporter).await?;
         let failure = match tokio::time::timeout_at(deadline, running.wait(command, &mut output)).await {
             Ok(Ok(0)) => None,
             Ok(Ok(code)) => Some(format!("Command exited with code {code}")),
@@ -93,8 +94,6 @@ impl Output<'_> {
 }
 
 /// A command and its cell. Dropping it stops the command.
-struct CommandGuard(Option<RunningCommand>);
-
 struct RunningCommand {
     container: Arc<Container>,
     cell: CellId,
@@ -102,9 +101,10 @@ struct RunningCommand {
     ops: tokio::sync::mpsc::UnboundedSender<Op>,
     /// Present while the command runs.
     input: Option<Pin<Box<dyn AsyncWrite + Send>>>,
+    has_ended: bool,
 }
 
-impl CommandGuard {
+impl RunningCommand {
     async fn announce(container: &Arc<Container>, command: &str, reporter: &Agent) -> Result<Self> {
         let cell = new_cell_id();
         let ops = reporter.ops().await?;
@@ -112,15 +112,14 @@ impl CommandGuard {
         let _ =
             ops.send(Op::Report(Event::Queued { cell, number: 0, author, source: format!("{SHELL_MARK}{command}") }));
         let _ = ops.send(Op::Report(Event::Started { cell }));
-        Ok(Self(Some(RunningCommand { container: container.clone(), cell, began: Instant::now(), ops, input: None })))
+        Ok(Self { container: container.clone(), cell, began: Instant::now(), ops, input: None, has_ended: false })
     }
 
     async fn wait(&mut self, command: &str, sink: &mut Output<'_>) -> Result<u8> {
-        let Some(this) = &mut self.0 else { anyhow::bail!("it has ended") };
-        let words = ["sh", "-c", WRAPPER, "sh", command, &this.cell.to_string()].map(String::from);
-        let Process { input, mut output, .. } = this.container.sandbox.exec(words.into()).await?;
-        this.input = Some(input);
-        let mark = format!("\x01{} ", this.cell);
+        let words = ["sh", "-c", WRAPPER, "sh", command, &self.cell.to_string()].map(String::from);
+        let Process { input, mut output, .. } = self.container.sandbox.exec(words.into()).await?;
+        self.input = Some(input);
+        let mark = format!("\x01{} ", self.cell);
         let mut decoder = Utf8Stream::default();
         let mut held = String::new();
         while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await.transpose()? {
@@ -128,9 +127,9 @@ impl CommandGuard {
             let code =
                 held.split_once(&mark).and_then(|(before, after)| Some((before.len(), after.get(..3)?.parse().ok()?)));
             if let Some((end, code)) = code {
-                sink.push(this.cell, held[..end].into()).await;
-                let log = this.container.log.clone();
-                let _input = this.input.take();
+                sink.push(self.cell, held[..end].into()).await;
+                let log = self.container.log.clone();
+                let _input = self.input.take();
                 tokio::spawn(async move {
                     while let Some(Ok(Chunk::Stdout(bytes) | Chunk::Stderr(bytes))) = output.next().await {
                         log.push(&decoder.push(&bytes));
@@ -140,48 +139,41 @@ impl CommandGuard {
             }
             let may_start_mark = held.rfind('\x01').filter(|start| held.len() - start < mark.len() + 3);
             let rest = held.split_off(may_start_mark.unwrap_or(held.len()));
-            sink.push(this.cell, std::mem::replace(&mut held, rest)).await;
+            sink.push(self.cell, std::mem::replace(&mut held, rest)).await;
         }
-        sink.push(this.cell, held).await;
+        sink.push(self.cell, held).await;
         anyhow::bail!("its shell was killed, or the sandbox stopped")
     }
 
-    async fn end(&mut self, failure: Option<String>) {
-        if let Some(running) = self.0.take() {
-            running.end(failure).await;
+    /// The work does not borrow the command, so that it can go on after a drop.
+    fn end(&mut self, failure: Option<String>) -> impl Future<Output = ()> + use<> {
+        self.has_ended = true;
+        let Self { cell, began, .. } = *self;
+        let container = self.container.clone();
+        let input = self.input.take();
+        let ops = self.ops.clone();
+        async move {
+            if let Some(mut input) = input {
+                let stop = async {
+                    let _ = input.write_all(b"\n").await.and(input.flush().await);
+                    let sweep = ["sh", "-c", SWEEP, "sh", &cell.to_string()].map(String::from);
+                    Some(container.sandbox.exec(sweep.into()).await.ok()?.output.count().await)
+                };
+                let _ = tokio::time::timeout(STOP_TIMEOUT, stop).await;
+            }
+            let failure = failure.map(|text| Failure { kind: FailureKind::Raised("CommandFailed".into()), text });
+            let micros = began.elapsed().as_micros() as u64;
+            let _ = ops.send(Op::Report(Event::Finished { cell, micros, failure, reply_bytes: 0 }));
         }
     }
 }
 
-impl Drop for CommandGuard {
+impl Drop for RunningCommand {
     fn drop(&mut self) {
-        if let (Some(running), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(running.end(Some("Cancelled by the client.".into())));
+        if !self.has_ended
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(self.end(Some("Cancelled by the client.".into())));
         }
-    }
-}
-
-impl RunningCommand {
-    async fn end(self, failure: Option<String>) {
-        let Self { container, cell, began, ops, input } = self;
-        if let Some(mut input) = input {
-            let stop = async {
-                let _ = input.write_all(b"\n").await.and(input.flush().await);
-                let sweep = container
-                    .sandbox
-                    .exec(["sh", "-c", SWEEP, "sh", &cell.to_string()].map(String::from).into())
-                    .await
-                    .ok()?;
-                Some(sweep.output.count().await)
-            };
-            let _ = tokio::time::timeout(STOP_TIMEOUT, stop).await;
-        }
-        let failure = failure.map(|text| Failure { kind: FailureKind::Raised("CommandFailed".into()), text });
-        let _ = ops.send(Op::Report(Event::Finished {
-            cell,
-            micros: began.elapsed().as_micros() as u64,
-            failure,
-            reply_bytes: 0,
-        }));
     }
 }

@@ -10,7 +10,6 @@ mod log;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::TryStreamExt;
@@ -18,15 +17,17 @@ use host_paths::HostPaths;
 pub use log::Log;
 use rmcp::model::Tool;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::arguments::{Arguments, describe_tool, nonempty_text, required_text, timeout_of};
 use crate::config::parse_memory;
 use crate::protocol::Reply;
+use crate::registry::{Registry, Usage};
 use crate::sandbox::{Process, Sandbox, SandboxOptions};
-use crate::session::{Agent, Resources, Sessions};
+use crate::server::agent::Agent;
+use crate::session::Resources;
 use crate::util::{files, locked, text};
 
 /// Process 1: waits for its input to end. The subshell makes the shell wait, and so reap orphans.
@@ -67,8 +68,8 @@ struct Container {
     id: String,
     sandbox: Box<dyn Sandbox>,
     log: Log,
-    /// How many tool calls are using it.
-    users: watch::Sender<usize>,
+    /// Each tool call holds it.
+    usage: Usage,
     stop: CancellationToken,
     gone: CancellationToken,
 }
@@ -119,13 +120,14 @@ pub fn tools() -> Vec<Tool> {
 }
 
 impl Containers {
-    pub fn new(resources: Resources, options: ContainerOptions, sessions: Arc<dyn Sessions>) -> Arc<Self> {
+    pub fn new(registry: &Arc<Registry>, options: ContainerOptions) -> Arc<Self> {
+        let resources = registry.resources().clone();
         Arc::new(Self {
             host_paths: HostPaths::new(&resources.settings, &options.allow_path),
             slots: Arc::new(Semaphore::new(options.max_sandboxes.into())),
             resources,
             options,
-            reporter: Agent::new(sessions, None),
+            reporter: Agent::new(registry.clone(), None),
             running: Mutex::default(),
             lost: Mutex::default(),
             closing: CancellationToken::new(),
@@ -163,7 +165,7 @@ impl Containers {
             return Ok(success(format!("Container initialized successfully with ID: {id}\ncontainer_id: {id}")));
         }
         let container = self.find(required_text(arguments, "container_id")?)?;
-        let _in_use = InUse::new(&container.users);
+        let _in_use = container.usage.hold();
         let timeout = self.resources.settings.timeout_for(timeout_of(arguments)?);
         match tool {
             "sandbox_exec" => exec::run(&container, &commands_of(arguments)?, timeout, &self.reporter).await,
@@ -224,20 +226,18 @@ impl Containers {
             self.resources.backends.note_start(&started);
         }
         let (sandbox, init) = started?;
-        let stop = self.closing.child_token();
-        let gone = CancellationToken::new();
         let container = Arc::new(Container {
             id: id.clone(),
             sandbox,
             log: Log::default(),
-            users: watch::Sender::new(0),
-            stop,
-            gone,
+            usage: Usage::new(self.resources.settings.idle_timeout),
+            stop: self.closing.child_token(),
+            gone: CancellationToken::new(),
         });
         locked(&self.running).insert(id.clone(), container.clone());
         tracing::info!("started the sandbox {id} ({})", backend.label());
         self.tasks.clone().spawn(async move {
-            if let Err(reason) = container.wait_for_end(init, self.resources.settings.idle_timeout).await {
+            if let Err(reason) = container.wait_for_end(init).await {
                 let mut lost = locked(&self.lost);
                 lost.push_front((container.id.clone(), reason.to_string()));
                 lost.truncate(self.options.max_sandboxes.into());
@@ -261,34 +261,12 @@ impl Containers {
 
 impl Container {
     /// Returns when the sandbox should go: it was stopped, it died, or it has been idle.
-    async fn wait_for_end(
-        &self,
-        Process { input: _input, output, .. }: Process,
-        idle: Duration,
-    ) -> std::io::Result<()> {
-        let mut users = self.users.subscribe();
-        let unused =
-            async { while tokio::time::timeout(idle, users.changed()).await.is_ok() || *users.borrow() > 0 {} };
+    async fn wait_for_end(&self, Process { input: _input, output, .. }: Process) -> std::io::Result<()> {
         tokio::select! {
             () = self.stop.cancelled() => Ok(()),
             ended = output.try_for_each(|_| std::future::ready(Ok(()))) => ended,
-            () = unused => Ok(()),
+            () = self.usage.until_idle() => Ok(()),
         }
-    }
-}
-
-struct InUse<'a>(&'a watch::Sender<usize>);
-
-impl<'a> InUse<'a> {
-    fn new(users: &'a watch::Sender<usize>) -> Self {
-        users.send_modify(|count| *count += 1);
-        Self(users)
-    }
-}
-
-impl Drop for InUse<'_> {
-    fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
     }
 }
 

@@ -1,6 +1,5 @@
-//! How the rest of the program uses a session. It has the handle, a peer's connection, the agent's side and replay.
+//! How the rest of the program uses a session. It has the handle, a peer's connection and replay.
 
-pub mod agent;
 pub mod handle;
 pub mod link;
 pub mod replay;

@@ -1,7 +1,7 @@
 //! The sessions that the picker offers.
 
 use crate::notebook::storage::stored::{self, StoredSession};
-use crate::registry::{self, Registry, Running};
+use crate::registry::{self, Registry, Running, Scope};
 use crate::tui::component::SessionEntry;
 use crate::tui::windows::Item;
 use crate::util::text;
@@ -29,6 +29,6 @@ pub async fn list(registry: &Registry) -> Vec<Item<SessionEntry>> {
             value: SessionEntry::Stored(session),
         }
     };
-    let live = registry::running(&settings.paths).await.into_iter().map(running);
+    let live = registry::find(&settings.paths, Scope::Everywhere).await.into_iter().map(running);
     live.chain(stored::everywhere(settings).into_iter().filter(|session| !session.is_running()).map(past)).collect()
 }

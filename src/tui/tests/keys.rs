@@ -44,6 +44,33 @@ fn the_pager_of_a_question_goes_with_it() {
 }
 
 #[test]
+fn a_click_goes_to_what_is_on_top() {
+    let mut stage = Stage::new(200, 50);
+    stage.click("tickets").shows(" TOOLS ").click(" Access ").shows(" ACCESS ").click("a add").shows("Deny calls");
+    stage.click(" Notebook ").shows(" ACCESS ").click("Deny calls").shows("Which tools?");
+    stage.click("Agents").hides("Which tools?").shows(" ACCESS ").click(" Notebook ").shows(" EDIT ");
+    stage.click("Ctrl+P commands").click("Variables ─").hides("Type to narrow").shows(" EDIT ").sent();
+
+    stage.asked(approval("a.b"));
+    assert_eq!(stage.click("Alt+Y allow").wait(1000).click("no arguments").shows("/ search").sent(), NOTHING);
+    assert_eq!(stage.click("Alt+Y allow").sent(), ["Decide { question: 1, decision: Allowed }"]);
+}
+
+#[test]
+fn a_window_takes_a_key_that_comes_before_its_first_frame() {
+    let mut stage = Stage::new(80, 24);
+    stage.with_cells().press("Esc k l").press_blindly("End").shows("1,002 of 1,002");
+}
+
+#[test]
+fn nothing_hides_in_a_difference() {
+    let mut stage = Stage::new(80, 24);
+    let cell = stage.ran(AGENT, "a = 'x\u{200b}'", "");
+    stage.start(Some(cell), PERSON, "a = 'x'");
+    stage.finish(cell, None).press("Esc k h").shows(r"-a = 'x\u200b'");
+}
+
+#[test]
 fn a_paused_agents_cell_is_edited_before_it_runs() {
     let mut stage = Stage::new(80, 24);
     assert_eq!(stage.press("F4").sent(), [r#"Pause { agent: "an-agent", is_paused: true }"#]);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use serde_json::{Value, json};
@@ -172,6 +172,18 @@ impl Stage {
         let modifiers = [KeyModifiers::NONE, KeyModifiers::CONTROL, KeyModifiers::ALT, KeyModifiers::SHIFT];
         let mut events = codes.flat_map(|code| modifiers.map(|held| KeyEvent::new(code, held)));
         self.app.input(Input::Key(events.find(|key| commands::name_of(*key) == name).unwrap()));
+        self
+    }
+
+    /// On the first place that shows this text.
+    #[track_caller]
+    pub fn click(&mut self, text: &str) -> &mut Self {
+        let screen = self.shows(text).text();
+        let (row, (before, _)) =
+            (0..).zip(screen.lines()).find_map(|(row, line)| Some((row, line.split_once(text)?))).unwrap();
+        let kind = MouseEventKind::Down(MouseButton::Left);
+        let column = before.width() as u16;
+        self.app.input(Input::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }));
         self
     }
 

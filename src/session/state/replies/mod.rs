@@ -54,7 +54,7 @@ struct PendingReply {
 enum Purpose {
     Run,
     Collect,
-    /// Nobody will read its reply, which therefore takes no news and no other results.
+    /// Nobody will read its reply, which therefore takes no announcements and no other results.
     Cancelled,
 }
 
@@ -129,17 +129,17 @@ impl Replies {
 
     /// A request that only waits ends here, and its cells go on. Any other ends with its cell.
     pub fn cancel(&mut self, id: CellId, out: &mut Effects) {
-        let Some(place) = self.pending.iter().position(|ticket| ticket.id == id) else { return };
-        let ticket = &mut self.pending[place];
-        ticket.due = None;
-        if std::mem::replace(&mut ticket.purpose, Purpose::Cancelled) == Purpose::Collect {
+        let Some(place) = self.pending.iter().position(|request| request.id == id) else { return };
+        let request = &mut self.pending[place];
+        request.due = None;
+        if std::mem::replace(&mut request.purpose, Purpose::Cancelled) == Purpose::Collect {
             let peer = self.pending.remove(place).sender.peer;
             out.tell(peer, Notice::Reply { cell: id, reply: Reply::failure("Cancelled by the client.") });
         }
     }
 
     pub fn leave(&mut self, peer: PeerId) {
-        self.pending.retain(|ticket| ticket.sender.peer != peer);
+        self.pending.retain(|request| request.sender.peer != peer);
         self.announcements.forget(&AgentId::Peer(peer));
         for background in &mut self.background {
             background.is_orphan |= background.sender.agent_id() == AgentId::Peer(peer);
@@ -147,10 +147,10 @@ impl Replies {
     }
 
     pub fn finished(&mut self, cell: CellId, part: ReplyPart, out: &mut Effects) {
-        if let Some(place) = self.pending.iter().position(|ticket| ticket.id == cell) {
-            let ticket = self.pending.remove(place);
-            let earlier = if ticket.purpose == Purpose::Run { self.take_results(&ticket.sender) } else { Vec::new() };
-            self.answer(ticket, earlier, Some(part), out);
+        if let Some(place) = self.pending.iter().position(|request| request.id == cell) {
+            let request = self.pending.remove(place);
+            let earlier = if request.purpose == Purpose::Run { self.take_results(&request.sender) } else { Vec::new() };
+            self.answer(request, earlier, Some(part), out);
         } else if let Some(background) =
             self.background.iter_mut().rfind(|background| background.cell == cell && background.result.is_none())
         {
@@ -161,13 +161,13 @@ impl Replies {
     }
 
     fn answer_collectors(&mut self, out: &mut Effects) {
-        while let Some(place) = self.pending.iter().position(|ticket| {
-            ticket.purpose == Purpose::Collect
-                && self.background_of(&ticket.sender).all(|background| background.result.is_some())
+        while let Some(place) = self.pending.iter().position(|request| {
+            request.purpose == Purpose::Collect
+                && self.background_of(&request.sender).all(|background| background.result.is_some())
         }) {
-            let ticket = self.pending.remove(place);
-            let results = self.take_results(&ticket.sender);
-            self.answer(ticket, results, None, out);
+            let request = self.pending.remove(place);
+            let results = self.take_results(&request.sender);
+            self.answer(request, results, None, out);
         }
     }
 
@@ -193,37 +193,37 @@ impl Replies {
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.pending.iter().filter_map(|ticket| ticket.due).min()
+        self.pending.iter().filter_map(|request| request.due).min()
     }
 
     /// Answers the requests that have waited long enough. `progress` tells of a cell that has not ended.
     pub fn answer_due(&mut self, mut progress: impl FnMut(CellId, &mut Effects) -> ReplyPart, out: &mut Effects) {
         let now = Instant::now();
-        let due: Vec<_> = self.pending.extract_if(.., |ticket| ticket.due.is_some_and(|due| due <= now)).collect();
-        for ticket in due {
-            let mut earlier = self.take_results(&ticket.sender);
-            let unfinished: Vec<_> = self.background_of(&ticket.sender).map(|background| background.cell).collect();
+        let due: Vec<_> = self.pending.extract_if(.., |request| request.due.is_some_and(|due| due <= now)).collect();
+        for request in due {
+            let mut earlier = self.take_results(&request.sender);
+            let unfinished: Vec<_> = self.background_of(&request.sender).map(|background| background.cell).collect();
             earlier.extend(unfinished.into_iter().map(|cell| (cell, progress(cell, out))));
-            let own = (ticket.purpose == Purpose::Run).then(|| {
+            let own = (request.purpose == Purpose::Run).then(|| {
                 self.background.push(BackgroundCell {
-                    cell: ticket.id,
-                    sender: ticket.sender.clone(),
+                    cell: request.id,
+                    sender: request.sender.clone(),
                     is_orphan: false,
                     result: None,
                 });
-                progress(ticket.id, out)
+                progress(request.id, out)
             });
-            self.answer(ticket, earlier, own, out);
+            self.answer(request, earlier, own, out);
         }
     }
 
     pub fn asker(&self, cell: CellId) -> AskTarget {
         let background =
             self.background.iter().find(|background| background.cell == cell && background.result.is_none());
-        let waits_for_it = |ticket: &&PendingReply| {
-            ticket.purpose != Purpose::Cancelled
-                && (ticket.id == cell
-                    || background.is_some_and(|background| background.sender.agent_id() == ticket.sender.agent_id()))
+        let waits_for_it = |request: &&PendingReply| {
+            request.purpose != Purpose::Cancelled
+                && (request.id == cell
+                    || background.is_some_and(|background| background.sender.agent_id() == request.sender.agent_id()))
         };
         match self.pending.iter().find(waits_for_it) {
             Some(PendingReply { id, sender, .. }) if sender.can_ask() => {
@@ -236,19 +236,19 @@ impl Replies {
 
     fn answer(
         &mut self,
-        ticket: PendingReply,
+        request: PendingReply,
         earlier: Vec<(CellId, ReplyPart)>,
         own: Option<ReplyPart>,
         out: &mut Effects,
     ) {
-        let shown_under = if own.is_some() { Some(ticket.id) } else { earlier.last().map(|(cell, _)| *cell) };
+        let shown_under = if own.is_some() { Some(request.id) } else { earlier.last().map(|(cell, _)| *cell) };
         let failed = own.as_ref().map_or(earlier.iter().any(|(_, part)| part.reply.failed), |part| part.reply.failed);
         let own = own.map(|part| (part, true));
         let parts: Vec<_> = earlier.into_iter().map(|(_, part)| (part, false)).chain(own).collect();
         let mut reply = Reply { failed, ..compose(parts) };
-        if ticket.purpose != Purpose::Cancelled {
-            reply.text.insert_str(0, &self.announcements.take(ticket.sender.agent_id()));
-            if self.is_demo && ticket.is_the_agents_first {
+        if request.purpose != Purpose::Cancelled {
+            reply.text.insert_str(0, &self.announcements.take(request.sender.agent_id()));
+            if self.is_demo && request.is_the_agents_first {
                 push_line(&mut reply.text, DEMO_NOTE);
             }
             if let Some(cell) = shown_under {
@@ -258,7 +258,7 @@ impl Replies {
                 });
             }
         }
-        out.tell(ticket.sender.peer, Notice::Reply { cell: ticket.id, reply });
+        out.tell(request.sender.peer, Notice::Reply { cell: request.id, reply });
     }
 }
 

@@ -5,24 +5,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use async_trait::async_trait;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::Link;
 use crate::protocol::{CellId, Decision, Notice, Op, Question, Reply, Submission};
+use crate::registry::Registry;
+use crate::session::Link;
 use crate::util::locked;
 
 const LOST_BEFORE: &str = "[The session that held the variables has closed, so they were lost. This is a new one.]\n";
 const LOST_DURING: &str =
     "The session closed while this cell ran, and all variables were lost. Calls that it made may have taken effect.";
-
-/// Where links come from. `None` names the default session.
-#[async_trait]
-pub trait Sessions: Send + Sync {
-    async fn link(&self, name: Option<&str>) -> Result<Link>;
-}
 
 /// Each running cell's listener. `None` once the session has gone.
 type Listeners = Arc<Mutex<Option<HashMap<CellId, mpsc::UnboundedSender<Update>>>>>;
@@ -40,7 +34,8 @@ pub struct OpenQuestion {
 }
 
 pub struct Agent {
-    sessions: Arc<dyn Sessions>,
+    registry: Arc<Registry>,
+    /// `None` is the default session.
     session_name: Option<String>,
     link: tokio::sync::Mutex<Option<Arc<AgentLink>>>,
 }
@@ -62,8 +57,8 @@ pub struct SubmittedCell {
 }
 
 impl Agent {
-    pub fn new(sessions: Arc<dyn Sessions>, session_name: Option<String>) -> Self {
-        Self { sessions, session_name, link: Default::default() }
+    pub fn new(registry: Arc<Registry>, session_name: Option<String>) -> Self {
+        Self { registry, session_name, link: Default::default() }
     }
 
     async fn link(&self) -> Result<Arc<AgentLink>> {
@@ -71,7 +66,7 @@ impl Agent {
         if let Some(link) = slot.as_ref().filter(|link| locked(&link.listeners).is_some()) {
             return Ok(link.clone());
         }
-        let Link { ops, notices } = self.sessions.link(self.session_name.as_deref()).await?;
+        let Link { ops, notices } = self.registry.link_agent(self.session_name.as_deref()).await?;
         let listeners = Arc::new(Mutex::new(Some(HashMap::new())));
         let lost_variables = slot.as_ref().is_some_and(|link| link.has_variables.load(Ordering::Relaxed));
         let link = AgentLink {
