@@ -24,7 +24,7 @@ pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
 const EXTRA_SERVERS: &str = "MCP_SERVERS_CONFIG";
 
 /// A running session, as it greets whoever connects.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Running {
     pub version: String,
@@ -40,7 +40,7 @@ pub struct Running {
     pub obstacle: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Request {
     Join {
         hello: Hello,

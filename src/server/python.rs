@@ -102,11 +102,11 @@ pub async fn run(
     let mut submitted = match &request.request_state {
         None => agent.run(submission(&request.arguments.unwrap_or_default(), context)?).await?,
         Some(state) => {
-            let (submitted, question) =
+            let (submitted, asked) =
                 locked(pending).remove(state).context("That cell no longer waits for an answer. Run it again.")?;
             let answer = request.input_responses.as_ref().and_then(|answers| answers.get(APPROVAL_KEY));
             let answer = answer.unwrap_or(&Value::Null);
-            question.answer(op_for_answer(question.question(), answer));
+            asked.answer(op_for_answer(asked.question(), answer));
             if !is_yes(answer) {
                 tokio::time::sleep(AFTER_REFUSAL).await;
             }
@@ -114,31 +114,31 @@ pub async fn run(
         }
     };
     loop {
-        let question = match submitted.next().await {
+        let asked = match submitted.next().await {
             Update::Replied(reply) => return Ok(super::result_of(reply)),
-            Update::Asked(question) => question,
+            Update::Asked(asked) => asked,
         };
-        if question.is_settled() {
+        if asked.is_settled() {
             continue;
         }
-        let Some(form) = form_for(&question.question().about) else { continue };
+        let Some(form) = form_for(&asked.question().about) else { continue };
         if super::is_stateless(context) {
-            return ask_and_suspend(pending, submitted, question, form);
+            return ask_and_suspend(pending, submitted, asked, form);
         }
         let request = ElicitRequest::new(serde_json::from_value(form)?).into();
         let sent = context.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
         // It stays open after an early reply, since the user may be reading it.
-        tokio::spawn(await_answer(sent, question));
+        tokio::spawn(await_answer(sent, asked));
     }
 }
 
-async fn await_answer(mut sent: RequestHandle<RoleServer>, question: OpenQuestion) {
+async fn await_answer(mut sent: RequestHandle<RoleServer>, asked: OpenQuestion) {
     tokio::select! {
         answer = &mut sent.rx => {
             let answer = if let Ok(Ok(result)) = answer { json!(result) } else { Value::Null };
-            question.answer(op_for_answer(question.question(), &answer));
+            asked.answer(op_for_answer(asked.question(), &answer));
         }
-        () = question.settled() => drop(sent.cancel(Some("It no longer needs an answer.".into())).await),
+        () = asked.settled() => drop(sent.cancel(Some("It no longer needs an answer.".into())).await),
     }
 }
 
@@ -165,13 +165,13 @@ fn submission(arguments: &Arguments, context: &RequestContext<RoleServer>) -> Re
 fn ask_and_suspend(
     pending: &PendingApprovals,
     submitted: SubmittedCell,
-    question: OpenQuestion,
+    asked: OpenQuestion,
     form: Value,
 ) -> Result<CallToolResponse> {
     let state = files::new_secret()?;
     let requests = json!({APPROVAL_KEY: {"method": "elicitation/create", "params": form}});
     let result = json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
-    locked(pending).insert(state.clone(), (submitted, question));
+    locked(pending).insert(state.clone(), (submitted, asked));
     let pending = pending.clone();
     tokio::spawn(async move {
         tokio::time::sleep(MAX_PENDING_TIME).await;

@@ -74,14 +74,14 @@ pub enum Effect {
 }
 
 /// A session in the picker.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum SessionEntry {
     Running { socket: PathBuf, workspace: PathBuf },
     Stored(StoredSession),
 }
 
 /// What a window is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WindowPurpose {
     /// It answers this question.
     Answering(u64),

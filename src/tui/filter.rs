@@ -6,7 +6,7 @@ use std::fmt;
 use super::styled::call;
 use crate::notebook::{Cell, Notebook};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Filter {
     Author(String),
     Server(String),

@@ -33,7 +33,7 @@ use crate::util::{files, locked, text};
 /// Process 1: waits for its input to end. The subshell makes the shell wait, and so reap orphans.
 const INIT_SCRIPT: &str = "until (read line; exit 0); do :; done";
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Container tools")]
 pub struct ContainerOptions {
     /// Give the container tools' sandboxes a network. Python cells reach only the hosts that are granted

@@ -17,7 +17,7 @@ const NAME: &str = " sandbook ";
 const WIDTH_FOR_TABS: u16 = 116;
 
 /// The pane that fills the screen.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Tab {
     #[default]
     Notebook,

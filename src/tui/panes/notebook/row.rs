@@ -78,7 +78,7 @@ pub fn as_branches(rows: Vec<Row>, theme: &Theme) -> Vec<Row> {
     rows.into_iter().zip(1..).map(branch).collect()
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Fold {
     #[default]
     Preview,
