@@ -15,6 +15,7 @@ fn the_service_is_closed_by_default() {
             assert_eq!((status, body.contains("key")), (401, true), "{route} {body}");
         }
     }
+    assert_eq!(service.open("POST", "/mcp", &[("Authorization", "")], LIST).headers()["connection"], "close");
     let stored: Value = serde_json::from_slice(&std::fs::read(world.state().join("http-key.json")).unwrap()).unwrap();
     let key = stored["data"].as_str().unwrap();
     assert_eq!(service.send("POST", "/api/v1", &[("Authorization", &format!("Bearer {key}"))], LIST).0, 200);
