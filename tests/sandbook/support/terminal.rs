@@ -72,15 +72,22 @@ impl<'a> Terminal<'a> {
         self.tmux(&["capture-pane", "-p"])
     }
 
+    /// The random port in the title does not count, since it could pass for a cell's result.
+    fn has(&self, part: &str) -> bool {
+        let text = self.text();
+        let address = text.lines().next().and_then(|title| title.split(' ').find(|word| word.ends_with("/mcp")));
+        text.replacen(address.unwrap_or_default(), "", 1).contains(part)
+    }
+
     #[track_caller]
     pub fn shows(&self, part: &str) -> &Self {
-        assert!(comes_true(|| self.text().contains(part)), "no {part:?} on screen:\n{}", self.text());
+        assert!(comes_true(|| self.has(part)), "no {part:?} on screen:\n{}", self.text());
         self
     }
 
     #[track_caller]
     pub fn hides(&self, part: &str) -> &Self {
-        assert!(comes_true(|| !self.text().contains(part)), "{part:?} stays on screen:\n{}", self.text());
+        assert!(comes_true(|| !self.has(part)), "{part:?} stays on screen:\n{}", self.text());
         self
     }
 }
