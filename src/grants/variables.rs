@@ -89,13 +89,7 @@ impl ValueSources {
         if !self.env_file.is_file() {
             return None;
         }
-        let variables = env_file::parse(&files::read_text(&self.env_file).ok()??);
-        let mut value = variables.get(name)?.clone();
-        // As `load_dotenv` does, but never from the environment, which a workspace's file must not reach.
-        for (other, replacement) in &variables {
-            value = value.replace(&format!("${{{other}}}"), replacement);
-        }
-        Some(value)
+        env_file::parse_as_python(&files::read_text(&self.env_file).ok()??).remove(name)
     }
 
     fn typed(&self) -> Result<Values> {

@@ -1,22 +1,68 @@
-//! A file like `.env`, read as VS Code reads an `envFile`: nothing is expanded, and a line that sets nothing is passed over.
+//! A file like `.env`. A line that sets nothing is passed over.
 
 use std::collections::BTreeMap;
 
 const QUOTES: [char; 3] = ['"', '\'', '`'];
 
+/// As VS Code reads an `envFile`: nothing is expanded, and any `#` outside quotes starts a comment.
 pub fn parse(text: &str) -> BTreeMap<String, String> {
+    let read = |(name, value): (String, String)| (name, unquoted(without_comment(&value).trim()));
+    assignments(text).into_iter().map(read).collect()
+}
+
+/// As Python's `load_dotenv` reads it, but `${NAME}` never comes from the environment, which a workspace must not reach.
+pub fn parse_as_python(text: &str) -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::<String, String>::new();
+    for (name, written) in assignments(text) {
+        let mut value = python_value(&written);
+        for (other, replacement) in &variables {
+            value = value.replace(&format!("${{{other}}}"), replacement);
+        }
+        variables.insert(name, value);
+    }
+    variables
+}
+
+fn python_value(written: &str) -> String {
+    let comment = [" #", "\t#"].into_iter().filter_map(|start| written.find(start)).min();
+    unescaped(written.trim_start()).unwrap_or_else(|| unquoted(written[..comment.unwrap_or(written.len())].trim()))
+}
+
+/// `None` unless the whole value is in one pair of quotes.
+fn unescaped(written: &str) -> Option<String> {
+    let mut characters = written.chars();
+    let quote = characters.next().filter(|first| QUOTES.contains(first))?;
+    let mut value = String::new();
+    loop {
+        match characters.next()? {
+            '\\' => match (quote, characters.next()?) {
+                (_, next @ ('\\' | '\'')) | ('"', next @ '"') => value.push(next),
+                ('"', 'n') => value.push('\n'),
+                ('"', 'r') => value.push('\r'),
+                ('"', 't') => value.push('\t'),
+                (_, next) => value.extend(['\\', next]),
+            },
+            character if character == quote => break,
+            character => value.push(character),
+        }
+    }
+    let rest = characters.as_str().trim_start();
+    (rest.is_empty() || rest.starts_with('#')).then_some(value)
+}
+
+/// Each name with its value as it is written, in the file's order.
+fn assignments(text: &str) -> Vec<(String, String)> {
     let lines: Vec<_> = text.lines().collect();
-    let mut variables = BTreeMap::new();
+    let mut found = Vec::new();
     let mut rest = &lines[..];
     while let Some((line, later)) = rest.split_first() {
         rest = later;
         let Some((name, value)) = assignment(line) else { continue };
         let (continuation, later) = rest.split_at(continuing_lines(value, rest));
         rest = later;
-        let value = [&[value], continuation].concat().join("\n");
-        variables.insert(name.to_owned(), unquoted(without_comment(&value).trim()));
+        found.push((name.to_owned(), [&[value], continuation].concat().join("\n")));
     }
-    variables
+    found
 }
 
 /// Gives these variables their values, on the lines that set them. No value in `text` may take several lines.
@@ -44,7 +90,7 @@ fn quoted(value: &str) -> String {
 fn assignment(line: &str) -> Option<(&str, &str)> {
     let line = line.trim_start();
     let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once(['=', ':'])?;
-    let is_name = |name: &str| !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || "#\0".contains(c));
+    let is_name = |name: &str| !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || "#\"\0".contains(c));
     is_name(name.trim()).then(|| (name.trim(), value))
 }
 
@@ -101,8 +147,29 @@ mod tests {
         }
 
         #[test]
+        fn a_granted_value_is_read_back_as_it_was_filled_in(value in r#"[a #=:"'`\\é\n\r\t]{0,12}"#) {
+            let values = [("A".to_owned(), value)].into();
+            prop_assert_eq!(super::parse_as_python(&super::with_values("A=\n", &values)), values);
+        }
+
+        #[test]
         fn crlf_makes_no_difference(text in r#"[AB=:"'`# \\é\n]{0,40}"#) {
             prop_assert_eq!(super::parse(&text.replace('\n', "\r\n")), super::parse(&text));
+        }
+    }
+
+    #[test]
+    fn values_for_grants_are_those_that_python_loads() {
+        for (text, value) in [
+            ("A=pass#word # why", "pass#word"),
+            ("A=it's # why", "it's"),
+            (r#"A = "{\"a\": \"b\\n\"}\n" # why"#, "{\"a\": \"b\\n\"}\n"),
+            (r"A='a\n # \''", r"a\n # '"),
+            ("B=1\nC=${B}2\nA=${C}3${HOME}", "123${HOME}"),
+            ("A='{\n  \"type\": \"key\"\n}'", "{\n  \"type\": \"key\"\n}"),
+            ("A='it's'", "it's"),
+        ] {
+            assert_eq!(super::parse_as_python(text)["A"], value, "{text}");
         }
     }
 
