@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 BUILTIN = "__sandbook_ipython__"
 # A cell that uses or defines one of these expects IPython to be running.
-NAMES_THAT_NEED_IT = ("get_ipython", "_ipython_display_", "_repr_pretty_")
+NAMES_THAT_NEED_IT = ("get_ipython", "__IPYTHON__", "_ipython_display_", "_repr_pretty_")
 # Installing IPython gives both.
 MODULES = ("IPython", "matplotlib_inline")
 

@@ -73,6 +73,7 @@ class Shell(InteractiveShell):
         for pager in ("less", "more"):
             self.magics_manager.register_alias(pager, "cat")
         self.execution_count = len(history.inputs) - 1
+        self.last_execution_result = ExecutionResult(_describe_cell(""))
         return self
 
     def init_builtins(self) -> None:
@@ -171,6 +172,7 @@ class Shell(InteractiveShell):
         outcome: Any = ExecutionResult(_describe_cell(source))
         outcome.execution_count = self.execution_count
         outcome.result = value
+        self.last_execution_result = outcome  # `%xdel` needs one.
         if errors:
             # For `%debug` and `%tb`.
             outcome.error_in_exec = error = errors[-1]
