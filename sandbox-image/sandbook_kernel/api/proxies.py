@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class _Verbatim(str):
+class Verbatim(str):
     """Appears in a signature without quotes."""
 
     __repr__ = str.__str__
@@ -42,7 +42,7 @@ class Tool:
                     parameter["name"],
                     Parameter.POSITIONAL_OR_KEYWORD if parameter["positional"] else Parameter.KEYWORD_ONLY,
                     default=Parameter.empty if parameter["required"] else parameter["default"],
-                    annotation=_Verbatim(parameter["type"]),
+                    annotation=Verbatim(parameter["type"]),
                 )
                 for parameter in self._docs()["parameters"]
             ]

@@ -43,10 +43,11 @@ def capability_summary() -> str:
         "Variables last for the session; save_memory, load_memory and save_tool last across sessions.\n"
         "The person's notebook: runtime.cells(), add_cell(source, kind) and edit_cell(id, source). They run nothing.\n"
         "display(x) shows images. save_file(name, data) and save_image(name, image) write to the host.\n"
-        "Three things need the user's grant. Just try: the user is asked, or the error says what they must run.\n"
+        "The rest needs the user's grant. Just try: the user is asked, or the error says what they must run.\n"
         "Files: await runtime.allow('files', 'read') or 'write' makes the workspace the working directory.\n"
         "Packages: %pip install name. Well-known ones, such as pandas, need no asking.\n"
-        "Hosts: HTTP(S) works from any library or command. await runtime.allow('host', 'example.com') asks first.\n"
+        "Hosts: any TCP client works. await runtime.allow('host', 'example.com') asks first.\n"
+        "Keys: await runtime.allow('secret', 'NAME@HOST') for HTTPS, or ('env', 'NAME'), sets os.environ[NAME].\n"
         f"Granted now: {granted}."
     )
 

@@ -18,7 +18,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from ..api import proxies
+from ..api.proxies import Server, Verbatim
 
 MAX_NAMES = 500
 MAX_SHORT = 200
@@ -60,7 +60,7 @@ def _completions(path: list[str], prefix: str, namespace: dict[str, Any]) -> dic
         owner = scope[path[0]]
         for name in path[1:]:
             owner = inspect.getattr_static(owner, name)
-        names = [] if isinstance(owner, proxies.Server) else dir(owner)
+        names = [] if isinstance(owner, Server) else dir(owner)
         scope = {name: inspect.getattr_static(owner, name, None) for name in names if name.startswith(prefix)}
     wanted = (name for name in scope if name.startswith(prefix) and (prefix.startswith("_") or name[0] != "_"))
     return {name: scope[name] for name in sorted(wanted)}
@@ -119,13 +119,8 @@ def _detail(value: Any) -> str:
     return "" if short == f"<{type(value).__name__}>" else short
 
 
-class _Text(str):
-    """Stands in for a default or an annotation, whose own `repr` a signature would call."""
-
-    __repr__ = str.__str__
-
-
 def _signature(routine: Any) -> str:
+    """Defaults and annotations are replaced by text, since a signature would call their own `repr`."""
     try:
         signature = inspect.signature(routine)
     except (TypeError, ValueError):
@@ -133,10 +128,10 @@ def _signature(routine: Any) -> str:
 
     def annotation(value: Any) -> Any:
         is_quick = type(value) is type or type(value).__module__ in ("typing", "types")
-        return value if is_quick else _Text(_label(value))
+        return value if is_quick else Verbatim(_label(value))
 
     def tamed(parameter: inspect.Parameter) -> inspect.Parameter:
-        default = parameter.default if parameter.default is parameter.empty else _Text(_short(parameter.default, 1))
+        default = parameter.default if parameter.default is parameter.empty else Verbatim(_short(parameter.default, 1))
         return parameter.replace(default=default, annotation=annotation(parameter.annotation))
 
     parameters = [tamed(parameter) for parameter in signature.parameters.values()]
