@@ -21,9 +21,9 @@ pub use authority::Authority;
 use bytes::{Bytes, BytesMut};
 pub use certificates::certificates;
 use code::Code;
-use futures::StreamExt;
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture, Shared};
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 pub use message::{Death, Done, Exception, Message, Rollback};
 use outbox::Outbox;
 use serde::Serialize;
@@ -34,12 +34,13 @@ pub use tunnel::{Connector, Stream, Tunnel};
 pub use workspace::{FileError, FileErrorKind, GitView, MaskedFile, MountedWorkspace, ProjectView};
 
 use crate::protocol::{Answer, Invocation};
-use crate::sandbox::{Backend, Chunk, Sandbox, SandboxOptions};
+use crate::sandbox::{Backend, Chunk, KILLED, Sandbox, SandboxOptions};
 
 const BOOT: &str = include_str!("../../sandbox-image/boot.py");
 /// Large buffers in huge pages are quicker to fill, and far quicker to fork. Many systems do this unasked.
 const HUGE_PAGES: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+const EXIT_WAIT: Duration = Duration::from_secs(1);
 const MAX_STDERR_TAIL: usize = 2000;
 
 /// What a worker needs before its first cell.
@@ -84,6 +85,7 @@ pub struct Kernel {
     shortcut: Option<Shortcut>,
     tunnels: Tunnels,
     output: BoxStream<'static, std::io::Result<Chunk>>,
+    exit: Shared<BoxFuture<'static, Option<i64>>>,
     buffer: BytesMut,
     stderr_tail: Vec<u8>,
     compiling: Option<JoinHandle<()>>,
@@ -106,7 +108,8 @@ impl Kernel {
             tunnels: Tunnels::new(sandbox.take_side_socket()),
             sandbox: sandbox.into(),
             outbox: Outbox::new(process.input),
-            output: process.output,
+            output: process.output.fuse().boxed(),
+            exit: process.exit.shared(),
             buffer: BytesMut::new(),
             stderr_tail: Vec::new(),
             compiling: None,
@@ -174,9 +177,19 @@ impl Kernel {
             match chunk.transpose().context("the connection to it broke")? {
                 Some(Chunk::Stdout(bytes)) => self.buffer.extend_from_slice(&bytes),
                 Some(Chunk::Stderr(bytes)) => self.keep_stderr_tail(&bytes),
-                None if self.stderr_tail.is_empty() => bail!("it ended"),
-                None => bail!("{}", String::from_utf8_lossy(&self.stderr_tail).trim()),
+                None => bail!(self.cause_of_end().await),
             }
+        }
+    }
+
+    async fn cause_of_end(&mut self) -> String {
+        // At the memory limit Linux kills the worker first, and at times the supervisor too before that memory is free.
+        if tokio::time::timeout(EXIT_WAIT, self.exit.clone()).await == Ok(Some(KILLED)) {
+            "it was killed, most likely for passing the memory limit. The user can raise it with --memory".into()
+        } else if self.stderr_tail.is_empty() {
+            "it ended".into()
+        } else {
+            String::from_utf8_lossy(&self.stderr_tail).trim().into()
         }
     }
 

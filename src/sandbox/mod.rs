@@ -30,7 +30,7 @@ pub use container::Engine;
 pub use kubernetes::{Cluster, finish};
 pub use layout::SandboxOptions;
 pub use mounter::{Access, BrokerLink, GitRules, HostPaths, Mask, Masks, Mounter, WriteRules};
-pub use process::{Chunk, Process};
+pub use process::{Chunk, KILLED, Process};
 pub use side_pipes::SidePipes;
 pub use side_socket::SideSocket;
 use tokio::sync::OnceCell;

@@ -8,6 +8,9 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use tokio::io::AsyncWrite;
 
+/// The exit code after SIGKILL.
+pub const KILLED: i64 = 137;
+
 pub struct Process {
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
     pub output: BoxStream<'static, io::Result<Chunk>>,

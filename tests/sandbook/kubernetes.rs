@@ -62,6 +62,9 @@ fn a_pod_is_closed_and_limited_and_leaves_nothing() {
     agent.ok("kept").has("a private word");
     agent.error("b'a' * (300 << 20)").has("memory");
     assert_eq!(agent.ok("6 * 7"), "42");
+    // As Linux does when it picks a second victim.
+    agent.error("import os, time; os.kill(os.getppid(), 9); time.sleep(60)").has("memory").has("%resume");
+    assert_eq!(agent.ok("6 * 7"), "42");
     agent.process.signal(SIGTERM);
     eventually("the pod was gone", || names(&world).is_empty());
 }

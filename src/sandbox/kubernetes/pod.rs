@@ -13,9 +13,8 @@ use super::cluster::Cluster;
 use super::lifecycle::{self, Stage};
 use super::manifest::{Manifest, SANDBOX};
 use super::shell::WAITER;
-use crate::sandbox::{Process, Progress};
+use crate::sandbox::{KILLED, Process, Progress};
 
-const KILLED: i64 = 137;
 /// The keeper's stream ends within this time of a command's, if the whole pod was ended.
 const TOGETHER: Duration = Duration::from_secs(2);
 

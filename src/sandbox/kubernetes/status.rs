@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::manifest::{CHECKER, REACHED};
+use crate::sandbox::KILLED;
 use crate::util::text;
 
 const MAX_REASON: usize = 1000;
@@ -71,7 +72,7 @@ pub fn ending(pod: &Value) -> Option<String> {
         ("", _, Some((CHECKER, end))) => {
             format!("could not check its network, for which --image needs python3 ({})", reason(end))
         }
-        ("", _, Some((_, end))) if end["exitCode"] == 137 => format!("was killed ({})", reason(end)),
+        ("", _, Some((_, end))) if end["exitCode"] == KILLED => format!("was killed ({})", reason(end)),
         ("", _, Some((_, end))) => format!("failed. Its image needs sh and timeout ({})", reason(end)),
         ("", ..) => "ended, because it had lost touch with sandbook".into(),
         _ => format!("was ended ({})", reason(status)),
