@@ -59,6 +59,7 @@ fn a_shim_is_asked_every_time() {
         world.write("chosen", world.path(name).join("bin/python").to_str().unwrap());
         world.sandbook(&["run", "--python", "../shim", "-c", PREFIX]).exits(0).has(name);
     }
+    assert_eq!(kept(&world, "json").len(), 2, "each Python that it led to is remembered");
 }
 
 #[test]

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # A fork keeps two cores busy for longer than a reply takes to reach the agent.
 REPLY_MILLISECONDS = 2
 REHEARSAL = "value = [1 + 1]\nwrite(f'{value}'[:0])"
+REHEARSAL_OF_A_CALL = "value = await mcp_server.tool(key=1)\nprint(value)"
 
 
 class _Pattern:
@@ -184,6 +185,8 @@ class Worker:
             self.prepare()
             cell = cells.Cell(0, REHEARSAL, {"write": sys.stdout.write})
             cell.start(cell.parts[0])
+            if self.loop and not self.commands.wait(0):
+                cells.Cell(0, REHEARSAL_OF_A_CALL, {})
             codec.dumps({"shown": [], "names": cell.usage.report(ran_to_its_end=True)})
             self.reserve.hold()
             self.reserve.release_descriptors()

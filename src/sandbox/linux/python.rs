@@ -50,25 +50,30 @@ impl Python {
             Some(program) => program.to_owned(),
             None => on_path("python3").or_else(|| on_path("python")).unwrap_or_else(|| "python3".into()),
         };
-        let stamp = stamp(&program);
-        let file = place_in(&settings.cache, &program).with_extension("json");
-        let remembered = files::load::<Remembered>(&file).ok().flatten();
-        if let Some(remembered) = remembered.filter(|remembered| Some(&remembered.stamp) == stamp.as_ref()) {
-            return Ok(remembered.python);
+        if let Some(python) = Self::remembered(&program, &settings.cache) {
+            return Ok(python);
         }
-        let asked = Self::ask(&program, if named.is_none() { Some(&settings.search_path) } else { None }).await;
-        let python = asked.or_else(|error| bail!("cannot use {}: {error:#}. {REMEDY}", program.display()))?;
-        // A shim may lead to another Python the next time, with no change to itself.
-        let is_shim = python.executable.canonicalize().ok() != program.canonicalize().ok();
-        if !is_shim && let Some(stamp) = stamp {
-            let remembered = Remembered { stamp, python: python.clone() };
+        let search_path = if named.is_none() { Some(&settings.search_path) } else { None };
+        let asked = Self::ask(&program, search_path, &settings.cache).await;
+        asked.or_else(|error| bail!("cannot use {}: {error:#}. {REMEDY}", program.display()))
+    }
+
+    fn remembered(executable: &Path, cache: &Path) -> Option<Self> {
+        let remembered: Remembered = files::load(&place_in(cache, executable).with_extension("json")).ok()??;
+        (remembered.stamp == stamp(executable)?).then_some(remembered.python)
+    }
+
+    /// Under its own name, and never a shim's: that may lead to another Python the next time, with no change to itself.
+    fn remember(&self, cache: &Path) {
+        if let Some(stamp) = stamp(&self.executable) {
+            let file = place_in(cache, &self.executable).with_extension("json");
+            let remembered = Remembered { stamp, python: self.clone() };
             spawn_blocking(move || files::store(&file, &remembered));
         }
-        Ok(python)
     }
 
     /// The program may be a version manager's shim, so the interpreter itself must say where it is.
-    async fn ask(program: &Path, search_path: Option<&OsString>) -> Result<Self> {
+    async fn ask(program: &Path, search_path: Option<&OsString>, cache: &Path) -> Result<Self> {
         let mut probe = tokio::process::Command::new(program);
         probe.envs(search_path.map(|folders| ("PATH", folders)));
         // Outside the workspace, whose files could steer a shim.
@@ -80,6 +85,9 @@ impl Python {
             bail!("it is not a working Python 3 ({})", String::from_utf8_lossy(&answer.stderr).trim());
         };
         ensure!(recent.ends_with("True"), "it is older than 3.9");
+        if let Some(python) = Self::remembered(Path::new(executable), cache) {
+            return Ok(python);
+        }
         let environment = Path::new(executable).ancestors().take(3).find(|folder| folder.join("pyvenv.cfg").exists());
         let mut prefixes: Vec<_> =
             environment.into_iter().chain(prefixes.iter().map(Path::new)).map(Path::to_owned).collect();
@@ -89,7 +97,9 @@ impl Python {
         let shown: Vec<_> = prefixes.iter().map(|prefix| prefix.join("lib")).chain(SYSTEM.map(PathBuf::from)).collect();
         let is_shown = |path: &Path| shown.iter().any(|folder| path.starts_with(folder));
         elsewhere.retain(|path| path.canonicalize().is_ok_and(|real| !is_shown(path) || !is_shown(&real)));
-        Ok(Self { executable: executable.into(), version: (*version).into(), prefixes, elsewhere })
+        let python = Self { executable: executable.into(), version: (*version).into(), prefixes, elsewhere };
+        python.remember(cache);
+        Ok(python)
     }
 
     pub fn program(&self) -> Result<String> {
