@@ -1,6 +1,5 @@
 //! Merges the settings' sources: flags, then variables, then `config.toml`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -52,9 +51,9 @@ impl Layers {
             let file = folder.join("config.toml");
             read_file(&file).with_context(|| format!("cannot read {}", file.display()))
         };
-        entries.extend(read(paths.own_config())?.into_values());
+        entries.extend(read(paths.own_config())?);
         if let Some(folder) = paths.other_own_config() {
-            entries.extend(read(folder)?.into_values().filter(|entry| entry.setting.kind == Kind::Cumulative));
+            entries.extend(read(folder)?.into_iter().filter(|entry| entry.setting.kind == Kind::Cumulative));
         }
         Ok(Self { entries, home: paths.home.clone() })
     }
@@ -101,7 +100,7 @@ impl Layers {
     }
 }
 
-fn read_file(path: &Path) -> Result<HashMap<&'static str, Entry>> {
+fn read_file(path: &Path) -> Result<Vec<Entry>> {
     let mut table: toml::Table = files::read_text(path)?.unwrap_or_default().parse()?;
     if table.remove("version").is_some_and(|version| version.as_integer() != Some(FILE_VERSION)) {
         bail!("version must be the number {FILE_VERSION}: this sandbook reads no other");
@@ -124,10 +123,7 @@ fn read_file(path: &Path) -> Result<HashMap<&'static str, Entry>> {
             other => Err(anyhow!("{key} takes text or a number, not this {}", other.type_str())),
         });
         let origin = format!("{key} in {}", path.display());
-        Ok((
-            setting.name,
-            Entry { setting, values: values.collect::<Result<_>>()?, origin, base: path.with_file_name("") },
-        ))
+        Ok(Entry { setting, values: values.collect::<Result<_>>()?, origin, base: path.with_file_name("") })
     };
     table.into_iter().map(entry).collect()
 }

@@ -24,18 +24,9 @@ fn file(paths: &Paths) -> PathBuf {
     paths.with_trusted_state().workspace_state().join("path.json")
 }
 
-fn current() -> Vec<PathBuf> {
-    env::var_os("PATH").map(|path| env::split_paths(&path).collect()).unwrap_or_default()
-}
-
 /// Without the folders that cells could write to. It waits on the disk.
 pub fn remember(paths: &Paths) {
-    let mut folders = current();
-    folders.retain(|folder| {
-        let is_inside = folder.starts_with(&paths.workspace)
-            || folder.canonicalize().is_ok_and(|real| real.starts_with(&paths.workspace));
-        folder.is_absolute() && (paths.is_no_project() || !is_inside)
-    });
+    let folders: Vec<_> = env::split_paths(&paths.search_path()).filter(|folder| folder.is_absolute()).collect();
     if files::load(&file(paths)).ok().flatten().as_ref() != Some(&folders)
         && let Err(error) = files::store(&file(paths), &folders)
     {
@@ -47,9 +38,10 @@ pub fn remember(paths: &Paths) {
 ///
 /// No other thread may be running.
 pub unsafe fn restore_if_bare(paths: &Paths) {
-    if current().iter().all(|folder| SYSTEM_FOLDERS.map(Path::new).contains(&folder.as_path()))
+    let current: Vec<_> = env::var_os("PATH").map(|path| env::split_paths(&path).collect()).unwrap_or_default();
+    if current.iter().all(|folder| SYSTEM_FOLDERS.map(Path::new).contains(&folder.as_path()))
         && let Ok(Some(folders)) = files::load::<Vec<PathBuf>>(&file(paths))
-        && let Ok(path) = env::join_paths(folders.iter().chain(current().iter().filter(|own| !folders.contains(own))))
+        && let Ok(path) = env::join_paths(folders.iter().chain(current.iter().filter(|own| !folders.contains(own))))
     {
         // SAFETY: the caller has promised it.
         unsafe { env::set_var("PATH", path) };

@@ -11,6 +11,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::text;
+
 pub fn create_private_dir(path: &Path) -> Result<()> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
     created.with_context(|| format!("cannot create the folder {}", path.display()))
@@ -146,8 +148,7 @@ pub fn load_or_set_aside<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> 
 
 /// `path` with `extension` added, and a number if that is taken.
 pub fn unused_name(path: &Path, extension: &str) -> PathBuf {
-    let extensions = [extension.to_owned()].into_iter().chain((2..).map(|number| format!("{extension}-{number}")));
-    extensions.map(|extension| path.with_added_extension(extension)).find(|path| !path.exists()).unwrap_or_default()
+    path.with_added_extension(text::first_free(extension, '-', |ending| !path.with_added_extension(ending).exists()))
 }
 
 pub fn stored_in(folder: &Path) -> Vec<PathBuf> {

@@ -3,6 +3,7 @@
 pub mod env_file;
 pub mod files;
 pub mod invisible_chars;
+pub mod json;
 pub mod lenient_json;
 pub mod python_syntax;
 pub mod secrets;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::terminal_codes::without_terminal_codes;
+
 /// The first `limit` characters, with an ellipsis if there were more.
 pub fn shorten(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
@@ -16,23 +18,13 @@ pub fn one_line(text: &str) -> String {
 
 /// Text that is safe to print to a terminal, whoever wrote it.
 pub fn printable(text: &str) -> String {
-    struct Printed(String);
-    impl vte::Perform for Printed {
-        fn print(&mut self, character: char) {
-            if !character.is_control() {
-                self.0.push(character);
-            }
-        }
+    without_terminal_codes(text).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+}
 
-        fn execute(&mut self, byte: u8) {
-            if matches!(byte, b'\n' | b'\t') {
-                self.0.push(byte.into());
-            }
-        }
-    }
-    let mut printed = Printed(String::new());
-    vte::Parser::new().advance(&mut printed, text.as_bytes());
-    printed.0
+/// `name` if it is free, or else with the lowest number from 2 that makes it so.
+pub fn first_free(name: &str, separator: char, is_free: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{name}{separator}{number}"));
+    [name.to_owned()].into_iter().chain(numbered).find(|name| is_free(name)).unwrap_or_default()
 }
 
 /// Adds `line` after the end of the last one.
@@ -127,6 +119,11 @@ mod tests {
             let decoded = bytes.chunks(size).map(|chunk| stream.push(chunk)).collect::<String>() + &stream.finish();
             prop_assert_eq!(decoded, String::from_utf8_lossy(&bytes));
         }
+    }
+
+    #[test]
+    fn a_code_that_never_ends_hides_no_later_line() {
+        assert_eq!(printable("\x1b[1ma\x1b[0m\tb\r\n\0\u{9b}c\x1b]title\nnext"), "a\tb\nc\nnext");
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! Tells which parts of a server's config are secrets.
 
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
+
+use crate::util::json;
 
 const SECRET_WORDS: [&str; 10] =
     ["key", "token", "secret", "pass", "pwd", "auth", "credential", "creds", "cookie", "bearer"];
@@ -39,13 +42,13 @@ fn collect(name: &str, value: &str, depth: usize, found: &mut Vec<String>) {
         let query = url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
         for (name, value) in query.chain(url.password().map(|password| ("password", password))) {
             within(name, value);
-            within(name, &decoded(value));
+            within(name, &percent_decode_str(value).decode_utf8_lossy());
         }
     } else if value.starts_with(['/', '~']) && std::path::Path::new(value).exists() {
         // A path to a key is not the key.
     } else if let Ok(serde_json::Value::Object(fields)) = serde_json::from_str(value) {
         for (name, value) in fields {
-            within(&name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            within(&name, &json::as_text(&value));
         }
     } else if holds_a_secret(name) {
         // The token of `Bearer <token>`.
@@ -62,11 +65,6 @@ fn collect(name: &str, value: &str, depth: usize, found: &mut Vec<String>) {
     } else if looks_random(value) && !is_identifier(name, value) {
         found.push(value.into());
     }
-}
-
-fn decoded(part_of_url: &str) -> String {
-    let url = Url::parse(&format!("x:?={}", part_of_url.replace('+', "%2B").replace('&', "%26")));
-    url.ok().and_then(|url| Some(url.query_pairs().next()?.1.into_owned())).unwrap_or_default()
 }
 
 /// Has a long unbroken run of letters and digits mixed.
