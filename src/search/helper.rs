@@ -75,44 +75,37 @@ fn serve(requests: &Receiver<Request>) -> Result<()> {
     let fetching = |percent| write_reply(&Reply::Busy(ModelProgress::Fetching { percent }));
     let model = Model::load(&if may_fetch { cache.fetch(&fetching) } else { cache.find() }?)?;
     write_reply(&Reply::Done(Vec::new()));
-    let mut tools =
-        ToolVectors { file: VectorFile::within(cache.state()), known: Vectors::new(), in_order: Vec::new() };
+    let file = VectorFile::within(cache.state());
+    let mut tools = Vec::new();
     for request in requests {
         write_reply(&Reply::Done(match request {
             Request::Load { .. } => bail!("the model is loaded already"),
-            Request::Tools(texts) => tools.replace(&texts, &model).map(|()| Vec::new())?,
-            Request::Query(query) => model.compare(&query, &tools.in_order)?,
+            Request::Tools(texts) => {
+                tools = vectors_of(&texts, &model, &file)?;
+                Vec::new()
+            }
+            Request::Query(query) => model.compare(&query, &tools)?,
         }));
     }
     Ok(())
 }
 
-struct ToolVectors {
-    file: VectorFile,
-    known: Vectors,
-    in_order: Vec<f32>,
-}
-
-impl ToolVectors {
-    fn replace(&mut self, texts: &[String], model: &Model) -> Result<()> {
-        let digests: Vec<_> = texts.iter().map(files::digest).collect();
-        let mut wanted: HashSet<_> = digests.iter().map(String::as_str).collect();
-        self.known.retain(|digest, _| wanted.remove(digest.as_str()));
-        self.known.extend(self.file.read(&wanted));
-        let is_missing =
-            |(digest, _): &(&String, _)| !self.known.contains_key(*digest) && wanted.remove(digest.as_str());
-        let missing: Vec<_> = digests.iter().zip(texts.iter().map(String::as_str)).filter(is_missing).collect();
-        let mut left = missing.len();
-        for batch in missing.chunks(model.batch()) {
-            write_reply(&Reply::Busy(ModelProgress::Embedding { left }));
-            let (digests, texts): (Vec<_>, Vec<_>) = batch.iter().copied().unzip();
-            let vectors: Vectors = digests.into_iter().cloned().zip(model.embed_tools(&texts)?).collect();
-            // Without the file, the next session only has to embed them again.
-            let _ = self.file.append(&vectors);
-            self.known.extend(vectors);
-            left -= batch.len();
-        }
-        self.in_order = digests.iter().map(|digest| self.known[digest].as_slice()).collect::<Vec<_>>().concat();
-        Ok(())
+/// One after another. Only those that the file lacks are made.
+fn vectors_of(texts: &[String], model: &Model, file: &VectorFile) -> Result<Vec<f32>> {
+    let digests: Vec<_> = texts.iter().map(files::digest).collect();
+    let mut wanted: HashSet<_> = digests.iter().map(String::as_str).collect();
+    let mut known = file.read(&wanted);
+    let is_missing = |(digest, _): &(&String, _)| !known.contains_key(*digest) && wanted.remove(digest.as_str());
+    let missing: Vec<_> = digests.iter().zip(texts.iter().map(String::as_str)).filter(is_missing).collect();
+    let mut left = missing.len();
+    for batch in missing.chunks(model.batch()) {
+        write_reply(&Reply::Busy(ModelProgress::Embedding { left }));
+        let (digests, texts): (Vec<_>, Vec<_>) = batch.iter().copied().unzip();
+        let vectors: Vectors = digests.into_iter().cloned().zip(model.embed_tools(&texts)?).collect();
+        // Without the file, they only have to be made again.
+        let _ = file.append(&vectors);
+        known.extend(vectors);
+        left -= batch.len();
     }
+    Ok(digests.iter().map(|digest| known[digest].as_slice()).collect::<Vec<_>>().concat())
 }

@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 use crate::notebook::storage::kept::SavedTools;
 use crate::protocol::{SAVED_TOOLS, ToolInfo};
 use crate::tools::catalogue::{Catalogue, Listing, Tool};
-use crate::util::text;
-
-const SUMMARY_LENGTH: usize = 300;
+use crate::tools::docs::summary;
 
 pub fn catalogue(saved: &SavedTools) -> Catalogue {
     let tools = saved.iter().map(|(name, source)| describe(name, source)).collect();
@@ -15,12 +13,11 @@ pub fn catalogue(saved: &SavedTools) -> Catalogue {
 }
 
 pub fn info(tool: &Tool) -> ToolInfo {
-    let shortened = |whole: &str| text::shorten(&text::one_line(whole), SUMMARY_LENGTH);
     ToolInfo {
         server: SAVED_TOOLS.into(),
         tool: tool.name.clone(),
-        signature: shortened(tool.definition["signature"].as_str().unwrap_or_default()),
-        description: shortened(tool.description()),
+        signature: summary(tool.definition["signature"].as_str().unwrap_or_default()),
+        description: summary(tool.description()),
         returns: None,
     }
 }

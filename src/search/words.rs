@@ -104,7 +104,7 @@ impl WordIndex {
         let has_relatives = term.is_ascii() && term.len() >= MIN_PREFIX;
         let longer =
             from(term).iter().take_while(move |entry| entry.0 == term || (has_relatives && entry.0.starts_with(term)));
-        let shorter = (MIN_PREFIX..term.len()).filter(move |_| has_relatives);
+        let shorter = if has_relatives { MIN_PREFIX..term.len() } else { 0..0 };
         let shorter = shorter.filter_map(move |end| from(&term[..end]).first().filter(|entry| entry.0 == term[..end]));
         longer.chain(shorter).map(move |entry| (entry.1.as_slice(), if entry.0 == term { 1.0 } else { PREFIX_WEIGHT }))
     }

@@ -14,13 +14,17 @@ use crate::util::{locked, text};
 const SUMMARY_LENGTH: usize = 300;
 const INSTRUCTIONS_LENGTH: usize = 4000;
 
+pub fn summary(whole: &str) -> String {
+    text::shorten(&text::one_line(whole), SUMMARY_LENGTH)
+}
+
 impl NamedServer {
     pub fn info(&self, tool: &Tool) -> ToolInfo {
         ToolInfo {
             server: self.server.spec.name.clone(),
             tool: tool.name.clone(),
             signature: tool.signature(&self.variable),
-            description: text::shorten(&text::one_line(tool.description()), SUMMARY_LENGTH),
+            description: summary(tool.description()),
             returns: self.returns(tool),
         }
     }

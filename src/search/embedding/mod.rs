@@ -32,8 +32,10 @@ const TOOL_TOKENS: usize = 30;
 const MAX_THREADS: usize = 4;
 
 pub struct Model {
-    granite: (BytePairs, Granite),
-    mini_lm: (WordPieces, MiniLm),
+    byte_pairs: BytePairs,
+    granite: Granite,
+    word_pieces: WordPieces,
+    mini_lm: MiniLm,
     threads: usize,
 }
 
@@ -41,8 +43,10 @@ impl Model {
     /// From each network's weights and then its tokenizer, Granite's first.
     pub fn load([granite, byte_pairs, mini_lm, word_pieces]: &[PathBuf; 4]) -> Result<Self> {
         Ok(Self {
-            granite: (BytePairs::load(byte_pairs)?, Granite::load(granite)?),
-            mini_lm: (WordPieces::load(word_pieces)?, MiniLm::load(mini_lm)?),
+            byte_pairs: BytePairs::load(byte_pairs)?,
+            granite: Granite::load(granite)?,
+            word_pieces: WordPieces::load(word_pieces)?,
+            mini_lm: MiniLm::load(mini_lm)?,
             threads: std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)),
         })
     }
@@ -66,10 +70,10 @@ impl Model {
 
     /// Vectors of length 1.
     fn embed(&self, texts: &[&str], limit: usize, threads: usize) -> Result<Vec<Vec<f32>>> {
-        let tokens: Vec<_> = texts.iter().map(|text| self.granite.0.encode(text, limit)).collect();
-        let granite = self.granite.1.encode(&tokens, threads)?;
-        let tokens: Vec<_> = texts.iter().map(|text| self.mini_lm.0.encode(text, limit)).collect();
-        let mini_lm = self.mini_lm.1.encode(&tokens, threads)?;
+        let tokens: Vec<_> = texts.iter().map(|text| self.byte_pairs.encode(text, limit)).collect();
+        let granite = self.granite.encode(&tokens, threads)?;
+        let tokens: Vec<_> = texts.iter().map(|text| self.word_pieces.encode(text, limit)).collect();
+        let mini_lm = self.mini_lm.encode(&tokens, threads)?;
         let joined =
             |(first, second)| scaled(first, 1.0 - MINI_LM_SHARE).chain(scaled(second, MINI_LM_SHARE)).collect();
         Ok(granite.into_iter().zip(mini_lm).map(joined).collect())
