@@ -1,15 +1,8 @@
 use std::rc::Rc;
 
 use super::Base::{Application, Home, Variable};
-use super::{
-    BASIC_VARIABLES, Choices, Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, ENV_REFERENCE, Install, Passing,
-};
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::ClientRules;
-use crate::clients::discovery::denied_paths::PathList;
-use crate::clients::discovery::hooks::Hook;
-use crate::clients::discovery::reader::Reader;
-use crate::clients::discovery::sources::Source;
+use super::{BASIC_VARIABLES, Choices, Client, DEFAULT, DEFAULT_INSTALL, ENV_REFERENCE, Install, Passing};
+use crate::clients::discovery::{ClientRules, Hook, Installed, PathList, Reader, Source};
 
 pub const CLIENT: Client = Client {
     id: "cline",
@@ -37,8 +30,7 @@ fn how_to_allow(Installed { name, source, .. }: &Installed, tool: &str) -> Optio
 }
 
 /// A hook is a program that is named after its event, and it has no matcher.
-fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, configs: &[Rc<Source>]) {
     let mut folders = vec![reader.folder(HOOKS)];
     // Only for those who use Cline, since macOS asks the user before a program may look in Documents.
     if !configs.is_empty() {
@@ -52,5 +44,4 @@ fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings 
             }
         }
     }
-    rules.into()
 }

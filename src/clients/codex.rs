@@ -5,16 +5,11 @@ use fancy_regex::Regex;
 use serde_json::Value;
 
 use super::Base::{Etc, Home, ManagedPreferences, ManagedUserPreferences, Variable};
-use super::{Choices, Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, Forwarding, Install, Passing, ProjectSearch};
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::{ClientRules, Subject};
-use crate::clients::discovery::denied_paths::{Access, PathList};
+use super::{Choices, Client, DEFAULT, DEFAULT_INSTALL, Forwarding, Install, Passing, ProjectSearch};
 use crate::clients::discovery::document::Document;
-use crate::clients::discovery::entry::Launch;
-use crate::clients::discovery::hooks::{Hook, PlainMatcher};
-use crate::clients::discovery::reader::Reader;
-use crate::clients::discovery::setting::Setting;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{
+    Access, ClientRules, Hook, Installed, Launch, PathList, PlainMatcher, Reader, Setting, Source, Subject,
+};
 
 pub const CLIENT: Client = Client {
     id: "codex",
@@ -45,34 +40,32 @@ const PROFILE: &str = "com.openai.codex.plist";
 const PROFILES: [Choices; 2] = [&[(ManagedPreferences, PROFILE)], &[(ManagedUserPreferences, PROFILE)]];
 
 /// A Mac's device profiles, each followed by the config that it holds.
-fn embedded_configs(reader: &mut Reader<'_, '_>) -> Vec<Rc<Source>> {
+fn embedded_configs(reader: &mut Reader<'_>) -> Vec<Rc<Source>> {
     let mut files = Vec::new();
-    for place in PROFILES {
-        for profile in reader.user_files(place) {
-            let config = embedded_toml(reader, &profile, "config_toml_base64");
-            // A file is read only once, so this is how `requirements` gets it.
-            files.push(profile);
-            files.extend(config);
-        }
+    for profile in reader.user_files(&PROFILES) {
+        let config = embedded_toml(reader, &profile, "config_toml_base64");
+        // A file is read only once, so this is how `requirements` gets it.
+        files.push(profile);
+        files.extend(config);
     }
     files
 }
 
 /// What an administrator demands, in a file or in a Mac's device profile.
-fn requirements(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> Vec<Rc<Source>> {
-    let mut files = reader.user_files(&[(Etc("codex"), "requirements.toml")]);
+fn requirements(reader: &mut Reader<'_>, configs: &[Rc<Source>]) -> Vec<Rc<Source>> {
+    let mut files = reader.user_files(&[&[(Etc("codex"), "requirements.toml")]]);
     let profiles = configs.iter().filter(|file| file.path.ends_with(PROFILE));
     files.extend(profiles.filter_map(|profile| embedded_toml(reader, profile, "requirements_toml_base64")));
     files
 }
 
-fn embedded_toml(reader: &mut Reader<'_, '_>, profile: &Source, key: &str) -> Option<Rc<Source>> {
+fn embedded_toml(reader: &mut Reader<'_>, profile: &Source, key: &str) -> Option<Rc<Source>> {
     let setting = profile.setting(&[key]);
     let Some(document) = decoded_toml(setting.text()?) else {
         setting.reject("TOML in base64");
         return None;
     };
-    Some(reader.sources.keep(reader.client, profile.path.clone(), false, document))
+    Some(reader.keep(profile.path.clone(), false, document))
 }
 
 fn decoded_toml(encoded: &str) -> Option<Document> {
@@ -84,21 +77,17 @@ fn how_to_allow(Installed { name, source, .. }: &Installed, _tool: &str) -> Opti
     Some(format!(r#"put `default_tools_approval_mode = "approve"` under [mcp_servers.{name}] in {source}"#))
 }
 
-fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, configs: &[Rc<Source>]) {
     let mut files = requirements(reader, configs);
     for file in &files {
-        allow_only(&mut rules, &file.setting(&["mcp_servers"]));
+        allow_only(rules, &file.setting(&["mcp_servers"]));
     }
     files.extend_from_slice(configs);
-    files.extend(HOOKS.iter().flat_map(|place| reader.user_files(place)));
+    files.extend(reader.user_files(&HOOKS));
     for folder in CLIENT.project_folders(&reader.paths.workspace) {
         files.extend(reader.files(folder, ".codex/hooks.json", true));
     }
-    for file in files {
-        rules.guard(Hook::list(&file.setting(&["hooks", "PreToolUse"]), PlainMatcher::WholeNames));
-    }
-    rules.into()
+    rules.guard(Hook::in_files(&files, &["PreToolUse"], PlainMatcher::WholeNames));
 }
 
 /// A server must have both the name and the identity that the list gives.
@@ -144,7 +133,7 @@ fn fits(matcher: &Value, text: &str) -> bool {
     }
 }
 
-fn path_rules(reader: &mut Reader<'_, '_>) -> Vec<PathList> {
+fn path_rules(reader: &mut Reader<'_>) -> Vec<PathList> {
     let mut hidden = PathList::new(Access::Read);
     let mut read_only = PathList::new(Access::Write);
     let configs = reader.configs();
@@ -201,20 +190,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::clients::discovery::sources::{Snapshot, Sources};
     use crate::config::Paths;
 
     #[test]
     fn toml_in_a_device_profile_is_read_or_reported() {
         let paths = Paths { home: "/h".into(), workspace: "/w".into(), user_config: "".into(), state: "".into() };
-        let earlier = Snapshot::default();
-        let mut sources = Sources::new(&paths, &earlier);
+        let earlier = Default::default();
+        let reader = &mut Reader::new(&paths, &earlier);
         let text = json!({"good": BASE64_STANDARD.encode("[mcp_servers.a]\nenabled = false"), "bad": "?"}).to_string();
-        let profile = sources.keep(&CLIENT, PROFILE.into(), false, Document::parse(text, false).unwrap());
-        let reader = &mut Reader::new(&CLIENT, &mut sources);
+        let profile = reader.keep(PROFILE.into(), false, Document::parse(text, false).unwrap());
         let config = embedded_toml(reader, &profile, "good").unwrap();
         assert_eq!(config.document.value, json!({"mcp_servers": {"a": {"enabled": false}}}));
         assert!(embedded_toml(reader, &profile, "bad").is_none());
-        assert!(sources.take_unreadable()[0].message.ends_with("bad must be TOML in base64"));
+        assert!(reader.take_unreadable()[0].message.ends_with("bad must be TOML in base64"));
     }
 }

@@ -1,15 +1,11 @@
 use std::rc::Rc;
 
 use super::Base::{Config, Home, System, Variable};
-use super::{Choices, Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, ENV_REFERENCE, Install};
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::{ClientRules, Pattern};
-use crate::clients::discovery::denied_paths::{Access, PathList};
-use crate::clients::discovery::hooks::{Hook, PlainMatcher};
-use crate::clients::discovery::reader::Reader;
+use super::{Choices, Client, DEFAULT, DEFAULT_INSTALL, ENV_REFERENCE, Install};
 use crate::clients::discovery::rules::Verdict;
-use crate::clients::discovery::setting::Setting;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{
+    Access, ClientRules, Hook, Installed, PathList, Pattern, PlainMatcher, Reader, Setting, Source,
+};
 
 pub const CLIENT: Client = Client {
     id: "cursor",
@@ -31,8 +27,8 @@ const CLI_CONFIGS: [Choices; 2] = [
 ];
 const HOOKS: [Choices; 2] = [&[(Home, ".cursor/hooks.json")], &[(System("cursor", "Cursor"), "hooks.json")]];
 
-fn cli_configs(reader: &mut Reader<'_, '_>) -> Vec<Rc<Source>> {
-    let mut files: Vec<_> = CLI_CONFIGS.iter().flat_map(|place| reader.user_files(place)).collect();
+fn cli_configs(reader: &mut Reader<'_>) -> Vec<Rc<Source>> {
+    let mut files = reader.user_files(&CLI_CONFIGS);
     files.extend(reader.project_files(".cursor/cli.json"));
     files
 }
@@ -41,8 +37,7 @@ fn how_to_allow(Installed { name, .. }: &Installed, tool: &str) -> Option<String
     Some(format!(r#"add `"Mcp({name}:{tool})"` to permissions.allow in ~/.cursor/cli-config.json"#))
 }
 
-fn rules(reader: &mut Reader<'_, '_>, _: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, _: &[Rc<Source>]) {
     for file in cli_configs(reader) {
         let patterns = |key, verdict| {
             let list = file.setting(&["permissions", key]);
@@ -53,19 +48,14 @@ fn rules(reader: &mut Reader<'_, '_>, _: &[Rc<Source>]) -> ClientSettings {
             rules.allow(patterns("allow", Verdict::Allow));
         }
     }
-    for file in reader.user_files(&[(Home, ".cursor/permissions.json")]).iter().filter(|file| file.is_users_own) {
+    for file in reader.user_files(&[&[(Home, ".cursor/permissions.json")]]).iter().filter(|file| file.is_users_own) {
         let list = file.setting(&["mcpAllowlist"]);
         rules.allow(list.texts().into_iter().map(|rule| pattern(rule, Verdict::Allow, &list)).collect());
     }
-    let mut hook_files: Vec<_> = HOOKS.iter().flat_map(|place| reader.user_files(place)).collect();
+    let mut hook_files = reader.user_files(&HOOKS);
     hook_files.extend(reader.project_files(".cursor/hooks.json"));
-    for file in hook_files {
-        for event in ["beforeMCPExecution", "preToolUse"] {
-            rules.guard(Hook::list(&file.setting(&["hooks", event]), PlainMatcher::Regex));
-        }
-    }
-    ban_disabled_servers(&mut rules, reader);
-    rules.into()
+    rules.guard(Hook::in_files(&hook_files, &["beforeMCPExecution", "preToolUse"], PlainMatcher::Regex));
+    ban_disabled_servers(rules, reader);
 }
 
 /// What stands between the brackets in rules such as `Mcp(github:*)`.
@@ -85,7 +75,7 @@ fn pattern(rule: &str, verdict: Verdict, list: &Setting<'_>) -> Pattern {
 }
 
 /// `agent mcp disable` keeps a list for each project, in a folder that is named after the project's path.
-fn ban_disabled_servers(rules: &mut ClientRules, reader: &mut Reader<'_, '_>) {
+fn ban_disabled_servers(rules: &mut ClientRules, reader: &mut Reader<'_>) {
     for root in reader.project_roots() {
         let root = root.to_string_lossy();
         let words: Vec<_> = root.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
@@ -95,13 +85,13 @@ fn ban_disabled_servers(rules: &mut ClientRules, reader: &mut Reader<'_, '_>) {
             Ok(names) => names.iter().for_each(|name| rules.ban_name(name, reader.paths.display(&file))),
             Err(error) => {
                 let problem = format!("line {}: it must be a list of servers' names", error.line());
-                reader.sources.report_unreadable(reader.client, &file, &problem, Some(text));
+                reader.report_unreadable(&file, &problem, Some(text));
             }
         }
     }
 }
 
-fn path_rules(reader: &mut Reader<'_, '_>) -> Vec<PathList> {
+fn path_rules(reader: &mut Reader<'_>) -> Vec<PathList> {
     let mut lists = PathList::in_ignore_files(reader, ".cursorignore");
     for file in cli_configs(reader) {
         let denials = file.setting(&["permissions", "deny"]);

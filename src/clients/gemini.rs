@@ -1,15 +1,11 @@
 use std::rc::Rc;
 
 use super::Base::{Home, System, Variable};
-use super::{Choices, Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, Forwarding, Install, Passing};
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::{ClientRules, Pattern};
-use crate::clients::discovery::denied_paths::{Access, PathList};
-use crate::clients::discovery::hooks::{Hook, PlainMatcher};
-use crate::clients::discovery::reader::Reader;
+use super::{Choices, Client, DEFAULT, DEFAULT_INSTALL, Forwarding, Install, Passing};
 use crate::clients::discovery::rules::Verdict;
-use crate::clients::discovery::setting::Setting;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{
+    Access, ClientRules, Hook, Installed, PathList, Pattern, PlainMatcher, Reader, Setting, Source,
+};
 use crate::protocol::PathSpelling;
 
 pub const CLIENT: Client = Client {
@@ -68,14 +64,13 @@ fn how_to_allow(Installed { name, source, .. }: &Installed, _tool: &str) -> Opti
     Some(format!(r#"put `"trust": true` in the entry {name} in {source}"#))
 }
 
-fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, configs: &[Rc<Source>]) {
     let folder = reader.folder(FOLDER);
     for file in configs {
-        read_server_lists(&mut rules, file);
-        restrict_each(&mut rules, &file.setting(&["tools", "exclude"]), Verdict::Deny);
-        restrict_each(&mut rules, &file.setting(&["excludeTools"]), Verdict::Deny);
-        restrict_each(&mut rules, &file.setting(&["tools", "confirmationRequired"]), Verdict::Ask);
+        read_server_lists(rules, file);
+        restrict_each(rules, &file.setting(&["tools", "exclude"]), Verdict::Deny);
+        restrict_each(rules, &file.setting(&["excludeTools"]), Verdict::Deny);
+        restrict_each(rules, &file.setting(&["tools", "confirmationRequired"]), Verdict::Ask);
     }
     for file in reader.files(&folder, "mcp-server-enablement.json", false) {
         for (name, state) in file.setting(&[]).entries() {
@@ -85,16 +80,14 @@ fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings 
         }
     }
     for manifest in reader.files(&folder, "extensions/*/gemini-extension.json", false) {
-        restrict_each(&mut rules, &manifest.setting(&["excludeTools"]), Verdict::Deny);
+        restrict_each(rules, &manifest.setting(&["excludeTools"]), Verdict::Deny);
     }
     let switches = configs.iter().rev().filter(|file| file.is_users_own);
     if switches.filter_map(|file| file.setting(&["hooksConfig", "enabled"]).flag()).next() != Some(false) {
-        for file in configs.iter().chain(&reader.files(&folder, "extensions/*/hooks/hooks.json", false)) {
-            rules.guard(Hook::list(&file.setting(&["hooks", "BeforeTool"]), PlainMatcher::Regex));
-        }
+        let files = [configs, &reader.files(&folder, "extensions/*/hooks/hooks.json", false)].concat();
+        rules.guard(Hook::in_files(&files, &["BeforeTool"], PlainMatcher::Regex));
     }
-    read_policies(&mut rules, reader, configs);
-    rules.into()
+    read_policies(rules, reader, configs);
 }
 
 fn read_server_lists(rules: &mut ClientRules, file: &Source) {
@@ -127,11 +120,11 @@ fn pattern(name: &str, verdict: Verdict, origin: String) -> Option<Pattern> {
 }
 
 /// The files of each place, with its tier.
-fn policy_files(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> Vec<(f64, Vec<Rc<Source>>)> {
+fn policy_files(reader: &mut Reader<'_>, configs: &[Rc<Source>]) -> Vec<(f64, Vec<Rc<Source>>)> {
     let folder = reader.folder(FOLDER);
     let mut tiers = vec![
         (USER_TIER, reader.files(&folder, "policies/*.toml", false)),
-        (ADMIN_TIER, reader.user_files(SYSTEM_POLICIES)),
+        (ADMIN_TIER, reader.user_files(&[SYSTEM_POLICIES])),
         (USER_TIER, reader.project_files(".gemini/policies/*.toml")),
         (USER_TIER, reader.files(&folder, "extensions/*/policies/*.toml", true)),
     ];
@@ -145,7 +138,7 @@ fn policy_files(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> Vec<(f64
     tiers
 }
 
-fn read_policies(rules: &mut ClientRules, reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) {
+fn read_policies(rules: &mut ClientRules, reader: &mut Reader<'_>, configs: &[Rc<Source>]) {
     // The workspace's and the extensions' stand alone, so that they never outrank the user's.
     let mut users = Vec::new();
     let mut others = Vec::new();
@@ -220,7 +213,7 @@ fn policies_in_rule(rule: &Setting<'_>, tier: f64) -> Vec<Policy> {
     patterns.map(|pattern| Policy { priority, pattern, has_condition }).collect()
 }
 
-fn path_rules(reader: &mut Reader<'_, '_>) -> Vec<PathList> {
+fn path_rules(reader: &mut Reader<'_>) -> Vec<PathList> {
     let mut hidden = PathList::new(Access::Read);
     let mut read_only = PathList::new(Access::Write);
     let configs = reader.configs();

@@ -21,12 +21,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::ClientRules;
-use crate::clients::discovery::denied_paths::PathList;
-use crate::clients::discovery::listing::Listed;
-use crate::clients::discovery::reader::Reader;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{ClientRules, Installed, PathList, Reader, Source};
 use crate::config::{Paths, variable};
 
 /// A folder or file that a path starts from.
@@ -90,7 +85,7 @@ pub struct Client {
     /// An administrator's defaults, which the user's files outrank.
     pub default_files: &'static [Choices],
     /// Configs that are no file of their own. They outrank the user's files.
-    pub embedded_configs: fn(&mut Reader<'_, '_>) -> Vec<Rc<Source>>,
+    pub embedded_configs: fn(&mut Reader<'_>) -> Vec<Rc<Source>>,
     /// A variable that holds a whole config.
     pub config_variable: Option<&'static str>,
     /// The other variables that lead to its rules and plugins.
@@ -114,8 +109,8 @@ pub struct Client {
     /// What its hooks may find there instead.
     pub other_tool_prefixes: &'static [&'static str],
     /// Reads its rules for servers and tools. It is given the files that may list servers.
-    pub rules: fn(&mut Reader<'_, '_>, &[Rc<Source>]) -> ClientSettings,
-    pub path_rules: fn(&mut Reader<'_, '_>) -> Vec<PathList>,
+    pub rules: fn(&mut ClientRules, &mut Reader<'_>, &[Rc<Source>]),
+    pub path_rules: fn(&mut Reader<'_>) -> Vec<PathList>,
     pub install: Install,
 }
 
@@ -148,19 +143,6 @@ fn entry_with_type(program: &str, argument: &str) -> Value {
     json!({"type": "stdio", "command": program, "args": [argument]})
 }
 
-/// What a client's settings hold.
-#[derive(Default)]
-pub struct ClientSettings {
-    pub rules: ClientRules,
-    pub plugin_servers: Vec<Listed>,
-}
-
-impl From<ClientRules> for ClientSettings {
-    fn from(rules: ClientRules) -> Self {
-        Self { rules, plugin_servers: Vec::new() }
-    }
-}
-
 use Base::{Application, Config, DotConfig, Etc, Home, ManagedPreferences, ManagedUserPreferences, System, Variable};
 
 pub const ANY_SECTION: &[&[&str]] =
@@ -183,7 +165,7 @@ const DEFAULT: Client = Client {
     is_impatient: true,
     tool_prefix: "SERVER_",
     other_tool_prefixes: &[],
-    rules: |_, _| ClientSettings::default(),
+    rules: |_, _, _| {},
     path_rules: |_| Vec::new(),
     install: DEFAULT_INSTALL,
 };

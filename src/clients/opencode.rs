@@ -5,16 +5,10 @@ use std::rc::Rc;
 use serde_json::json;
 
 use super::Base::{Config, Home, ManagedPreferences, ManagedUserPreferences, System, Variable};
-use super::{Choices, Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, Install, ProjectSearch};
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::{ClientRules, Pattern};
-use crate::clients::discovery::denied_paths::{Access, PathList};
+use super::{Choices, Client, DEFAULT, DEFAULT_INSTALL, Install, ProjectSearch};
 use crate::clients::discovery::document::Document;
-use crate::clients::discovery::hooks::Hook;
-use crate::clients::discovery::reader::Reader;
 use crate::clients::discovery::rules::{Verdict, fits, plain_name};
-use crate::clients::discovery::setting::Setting;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{Access, ClientRules, Hook, Installed, PathList, Pattern, Reader, Setting, Source};
 
 pub const CLIENT: Client = Client {
     id: "opencode",
@@ -71,8 +65,8 @@ struct Lists {
 }
 
 impl Lists {
-    fn read(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> Self {
-        let variable = reader.sources.read_variable(reader.client, PERMISSION_VARIABLE);
+    fn read(reader: &mut Reader<'_>, configs: &[Rc<Source>]) -> Self {
+        let variable = reader.read_variable(PERMISSION_VARIABLE);
         let (users, others): (Vec<_>, Vec<_>) = configs.iter().cloned().partition(|file| file.is_users_own);
         let users_permissions = permissions(&users, variable.as_deref());
         let mut all = vec![
@@ -92,18 +86,16 @@ fn how_to_allow(Installed { name, source, .. }: &Installed, tool: &str) -> Optio
     Some(format!(r#"put `"{}_{tool}": "allow"` last under permission in {source}"#, plain_name(name)))
 }
 
-fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, configs: &[Rc<Source>]) {
     let lists = Lists::read(reader, configs);
     rules.allow(tool_patterns(&lists.users_permissions));
     for list in &lists.all {
         rules.restrict(tool_patterns(list));
     }
     let (users, others): (Vec<_>, Vec<_>) = configs.iter().cloned().partition(|file| file.is_users_own);
-    ban_by_policy(&mut rules, &users);
-    ban_by_policy(&mut rules, &others);
+    ban_by_policy(rules, &users);
+    ban_by_policy(rules, &others);
     rules.guard(plugin_hooks(reader));
-    rules.into()
 }
 
 fn tool_patterns(list: &[Permission]) -> Vec<Pattern> {
@@ -117,22 +109,22 @@ fn default_agent(layers: &[Rc<Source>]) -> &str {
 }
 
 /// The Markdown files that define an agent. Their rules only restrict.
-fn agent_files(reader: &mut Reader<'_, '_>, agent: &str) -> Vec<Rc<Source>> {
+fn agent_files(reader: &mut Reader<'_>, agent: &str) -> Vec<Rc<Source>> {
     let mut files = Vec::new();
     for folder in config_folders(reader) {
         for kind in ["agent", "agents", "mode", "modes"] {
             let path = folder.join(format!("{kind}/{agent}.md"));
             let Some(text) = reader.text(&path) else { continue };
             match Document::front_matter(text.clone()) {
-                Ok(document) => files.push(reader.sources.keep(reader.client, path, false, document)),
-                Err(error) => reader.sources.report_unreadable(reader.client, &path, &error.to_string(), Some(text)),
+                Ok(document) => files.push(reader.keep(path, false, document)),
+                Err(error) => reader.report_unreadable(&path, &error.to_string(), Some(text)),
             }
         }
     }
     files
 }
 
-fn config_folders(reader: &Reader<'_, '_>) -> Vec<PathBuf> {
+fn config_folders(reader: &Reader<'_>) -> Vec<PathBuf> {
     let mut folders: Vec<_> = FOLDERS.iter().filter_map(|place| super::place(place, reader.paths)).collect();
     folders.extend(CLIENT.project_folders(&reader.paths.workspace).iter().map(|folder| folder.join(".opencode")));
     folders
@@ -237,7 +229,7 @@ fn ban_by_policy(rules: &mut ClientRules, files: &[Rc<Source>]) {
 }
 
 /// A plugin judges calls in a function for `tool.execute.before`.
-fn plugin_hooks(reader: &mut Reader<'_, '_>) -> Vec<Hook> {
+fn plugin_hooks(reader: &mut Reader<'_>) -> Vec<Hook> {
     let mut hooks = Vec::new();
     for folder in config_folders(reader) {
         for pattern in ["plugin/*.js", "plugin/*.ts", "plugins/*.js", "plugins/*.ts"] {
@@ -251,7 +243,7 @@ fn plugin_hooks(reader: &mut Reader<'_, '_>) -> Vec<Hook> {
     hooks
 }
 
-fn path_rules(reader: &mut Reader<'_, '_>) -> Vec<PathList> {
+fn path_rules(reader: &mut Reader<'_>) -> Vec<PathList> {
     let configs = reader.configs();
     let mut lists = Vec::new();
     for permissions in Lists::read(reader, &configs).all {

@@ -1,9 +1,7 @@
 //! The lists of allowed and denied servers, in the form that Claude Code and VS Code share.
 
-use crate::clients::discovery::client_rules::{ClientRules, Subject};
-use crate::clients::discovery::entry::Launch;
 use crate::clients::discovery::rules::fits;
-use crate::clients::discovery::setting::Setting;
+use crate::clients::discovery::{ClientRules, Launch, Setting, Subject};
 
 /// How a list points at a server.
 enum Server {

@@ -1,13 +1,9 @@
 use std::rc::Rc;
 
 use super::Base::{Application, Etc, Home, ManagedPreferences, ManagedUserPreferences, Variable};
-use super::{Choices, Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, Install, entry_with_type, server_lists};
-use crate::clients::discovery::client_rules::{ClientRules, Pattern};
-use crate::clients::discovery::denied_paths::{Access, PathList};
-use crate::clients::discovery::hooks::{Hook, PlainMatcher};
-use crate::clients::discovery::reader::Reader;
+use super::{Choices, Client, DEFAULT, DEFAULT_INSTALL, Install, entry_with_type, server_lists};
 use crate::clients::discovery::rules::Verdict;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{Access, ClientRules, Hook, PathList, Pattern, PlainMatcher, Reader, Source};
 
 pub const CLIENT: Client = Client {
     id: "vscode",
@@ -68,7 +64,7 @@ const IN_POLICY: Keys = Keys {
     auto_approval: "ChatToolsEligibleForAutoApproval",
 };
 
-fn settings(reader: &mut Reader<'_, '_>) -> Vec<Rc<Source>> {
+fn settings(reader: &mut Reader<'_>) -> Vec<Rc<Source>> {
     let folder = reader.folder(USER_FOLDER);
     let mut files = reader.files(&folder, "settings.json", false);
     files.extend(reader.files(&folder, "profiles/*/settings.json", false));
@@ -76,27 +72,30 @@ fn settings(reader: &mut Reader<'_, '_>) -> Vec<Rc<Source>> {
     files
 }
 
-fn rules(reader: &mut Reader<'_, '_>, _: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
-    let mut hook_files = reader.user_files(HOOKS);
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, _: &[Rc<Source>]) {
+    let mut hook_files = reader.user_files(&[HOOKS]);
     hook_files.extend(reader.project_files(".github/hooks/*.json"));
     for file in settings(reader) {
-        read_settings(&mut rules, &file, &IN_SETTINGS);
+        read_settings(rules, &file, &IN_SETTINGS);
         for place in hook_places(&file) {
             hook_files.extend(reader.named_files(place, "*.json", file.in_workspace));
         }
     }
-    for place in POLICIES {
-        for file in reader.user_files(place) {
-            read_settings(&mut rules, &reader.sources.with_values_parsed(&file), &IN_POLICY);
+    for file in reader.user_files(&POLICIES) {
+        read_settings(rules, &with_values_parsed(reader, &file), &IN_POLICY);
+    }
+    rules.guard(Hook::in_files(&hook_files, &["PreToolUse", "preToolUse"], PlainMatcher::Regex));
+}
+
+/// A policy's lists and objects may be JSON within strings.
+fn with_values_parsed(reader: &mut Reader<'_>, policy: &Source) -> Rc<Source> {
+    let mut document = policy.document.clone();
+    for value in document.value.as_object_mut().into_iter().flat_map(|object| object.values_mut()) {
+        if let Some(parsed) = value.as_str().and_then(|text| serde_json::from_str(text).ok()) {
+            *value = parsed;
         }
     }
-    for file in hook_files {
-        for event in ["PreToolUse", "preToolUse"] {
-            rules.guard(Hook::list(&file.setting(&["hooks", event]), PlainMatcher::Regex));
-        }
-    }
-    rules.into()
+    reader.keep(policy.path.clone(), policy.in_workspace, document)
 }
 
 fn hook_places(file: &Source) -> Vec<&str> {
@@ -119,7 +118,7 @@ fn read_settings(rules: &mut ClientRules, file: &Source, keys: &Keys) {
     }
 }
 
-fn path_rules(reader: &mut Reader<'_, '_>) -> Vec<PathList> {
+fn path_rules(reader: &mut Reader<'_>) -> Vec<PathList> {
     let mut list = PathList::new(Access::Write);
     for file in settings(reader) {
         for place in hook_places(&file) {

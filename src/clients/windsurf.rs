@@ -1,12 +1,8 @@
 use std::rc::Rc;
 
 use super::Base::{Config, Home, System};
-use super::{Choices, Client, ClientSettings, DEFAULT, ENV_REFERENCE};
-use crate::clients::discovery::client_rules::ClientRules;
-use crate::clients::discovery::denied_paths::PathList;
-use crate::clients::discovery::hooks::{Hook, PlainMatcher};
-use crate::clients::discovery::reader::Reader;
-use crate::clients::discovery::sources::Source;
+use super::{Choices, Client, DEFAULT, ENV_REFERENCE};
+use crate::clients::discovery::{ClientRules, Hook, PathList, PlainMatcher, Reader, Source};
 
 pub const CLIENT: Client = Client {
     id: "windsurf",
@@ -24,12 +20,8 @@ const HOOKS: [Choices; 3] = [
     &[(System("devin", "Devin"), "hooks.json")],
 ];
 
-fn rules(reader: &mut Reader<'_, '_>, _: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, _: &[Rc<Source>]) {
     let mut files = reader.project_files(".windsurf/hooks.json");
-    files.extend(HOOKS.iter().flat_map(|place| reader.user_files(place)));
-    for file in files {
-        rules.guard(Hook::list(&file.setting(&["hooks", "pre_mcp_tool_use"]), PlainMatcher::Regex));
-    }
-    rules.into()
+    files.extend(reader.user_files(&HOOKS));
+    rules.guard(Hook::in_files(&files, &["pre_mcp_tool_use"], PlainMatcher::Regex));
 }

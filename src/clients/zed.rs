@@ -3,14 +3,9 @@ use std::rc::Rc;
 use fancy_regex::Regex;
 
 use super::Base::{DotConfig, Variable};
-use super::{Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, Install};
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::{ClientRules, Pattern};
-use crate::clients::discovery::denied_paths::{Access, PathList};
-use crate::clients::discovery::reader::Reader;
+use super::{Client, DEFAULT, DEFAULT_INSTALL, Install};
 use crate::clients::discovery::rules::Verdict;
-use crate::clients::discovery::setting::Setting;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{Access, ClientRules, Installed, PathList, Pattern, Reader, Setting, Source};
 use crate::protocol::PathSpelling;
 
 pub const CLIENT: Client = Client {
@@ -31,15 +26,13 @@ fn how_to_allow(Installed { name, source, .. }: &Installed, tool: &str) -> Optio
     Some(format!("put `{setting}` under agent.tool_permissions.tools in {source}"))
 }
 
-fn rules(_: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, _: &mut Reader<'_>, configs: &[Rc<Source>]) {
     for file in configs {
-        read_permissions(&mut rules, &file.setting(&["agent", "tool_permissions"]));
+        read_permissions(rules, &file.setting(&["agent", "tool_permissions"]));
         // Nothing tells a server which profile is in use, so the default one is taken.
         let profile = file.setting(&["agent", "default_profile"]).text().unwrap_or("write");
         rules.restrict(profile_patterns(&file.setting(&["agent", "profiles", profile])));
     }
-    rules.into()
 }
 
 fn read_permissions(rules: &mut ClientRules, permissions: &Setting<'_>) {
@@ -80,7 +73,7 @@ fn profile_patterns(profile: &Setting<'_>) -> Vec<Pattern> {
     patterns
 }
 
-fn path_rules(reader: &mut Reader<'_, '_>) -> Vec<PathList> {
+fn path_rules(reader: &mut Reader<'_>) -> Vec<PathList> {
     let workspace = &reader.paths.workspace;
     let mut private = PathList::new(Access::Read);
     let mut unchangeable = PathList::new(Access::Write);

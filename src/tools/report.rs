@@ -46,17 +46,20 @@ impl Servers {
     pub fn report_on(&self, NamedServer { server, variable }: &NamedServer) -> ServerReport {
         let spec = &server.spec;
         let (state, error) = server.state();
-        let renamed =
-            spec.renamed_from.iter().map(|name| format!("named {name} in its file, but another server has that name"));
-        let aliases = spec.aliases.iter().map(|alias| format!("also named {alias}"));
-        let unset = spec.unset.iter().map(|name| format!("{name} is not set"));
-        let refused =
-            self.current().discovery.unreadable_rules(&spec.name).map(|why| format!("calls are refused: {why}"));
+        let mut notes = Vec::new();
+        notes.extend(
+            self.current().discovery.unreadable_rules(&spec.name).map(|why| format!("calls are refused: {why}")),
+        );
         let changes = server.tools.changes();
-        let changed = changes.first().map(|change| {
+        if let Some(change) = changes.first() {
             let state = if change.held { "changed and held" } else { "changed" };
-            format!("{} {state}: see `sandbook trust`", text::counted(changes.len(), "tool"))
-        });
+            notes.push(format!("{} {state}: see `sandbook trust`", text::counted(changes.len(), "tool")));
+        }
+        if let Some(name) = &spec.renamed_from {
+            notes.push(format!("named {name} in its file, but another server has that name"));
+        }
+        notes.extend(spec.aliases.iter().map(|alias| format!("also named {alias}")));
+        notes.extend(spec.unset.iter().map(|name| format!("{name} is not set")));
         ServerReport {
             name: spec.name.clone(),
             variable: variable.clone(),
@@ -66,13 +69,7 @@ impl Servers {
             command: None,
             tools: server.known_catalogue().map(|catalogue| catalogue.tools.len()),
             error,
-            note: refused
-                .into_iter()
-                .chain(changed)
-                .chain(renamed)
-                .chain(aliases)
-                .chain(unset)
-                .reduce(|all, note| format!("{all}; {note}")),
+            note: (!notes.is_empty()).then(|| notes.join("; ")),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::util::json;
 use crate::util::python_syntax::{distinct_spellings, literal, quoted, spelling};
 
 /// A `type` for what an API takes as bytes.
@@ -19,7 +20,7 @@ const MAX_STEPS: usize = 2000;
 const MAX_OBJECT_NESTING: usize = 3;
 const MAX_LISTED: usize = 24;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Parameter {
     #[serde(skip)]
     pub exact_name: String,
@@ -39,7 +40,6 @@ pub struct Parameter {
     pub part_of: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
 pub struct Parameters {
     pub listed: Vec<Parameter>,
     /// Whether the schema invites names that it does not list.
@@ -141,7 +141,6 @@ fn respell_fields(root: &Value, schemas: &[&Value], fields: &mut Map<String, Val
     }
 }
 
-#[derive(Default)]
 struct Fields<'a> {
     properties: Vec<(&'a str, &'a Value)>,
     required: Vec<&'a str>,
@@ -190,12 +189,7 @@ impl<'a> Walk<'a> {
     fn fields(&self, schema: &'a Value, depth: usize, with_alternatives: bool) -> Fields<'a> {
         let schema = self.resolve(schema);
         let mut fields = Fields {
-            properties: schema["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name.as_str(), value))
-                .collect(),
+            properties: json::fields(&schema["properties"]).map(|(name, value)| (name.as_str(), value)).collect(),
             required: items_of(schema, &["required"]).filter_map(Value::as_str).collect(),
             open: schema.get("additionalProperties").is_some_and(|extra| extra != false)
                 || schema.get("patternProperties").is_some(),

@@ -7,16 +7,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::Base::{Home, ManagedPreferences, ManagedUserPreferences, System, Variable};
-use super::{
-    Choices, Client, ClientSettings, DEFAULT, DEFAULT_INSTALL, Install, ProjectSearch, entry_with_type, server_lists,
-};
-use crate::clients::discovery::Installed;
-use crate::clients::discovery::client_rules::{ClientRules, Pattern};
-use crate::clients::discovery::hooks::{Hook, PlainMatcher};
-use crate::clients::discovery::reader::Reader;
+use super::{Choices, Client, DEFAULT, DEFAULT_INSTALL, Install, ProjectSearch, entry_with_type, server_lists};
 use crate::clients::discovery::rules::{Verdict, plain_name};
-use crate::clients::discovery::setting::Setting;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{ClientRules, Hook, Installed, Pattern, PlainMatcher, Reader, Setting, Source};
 use crate::config::{Paths, variable};
 
 pub const CLIENT: Client = Client {
@@ -56,11 +49,11 @@ struct Settings {
 }
 
 impl Settings {
-    fn read(reader: &mut Reader<'_, '_>) -> Self {
+    fn read(reader: &mut Reader<'_>) -> Self {
         let mut all = reader.files(&folder(reader.paths), "settings.json", false);
         all.extend(reader.project_files(".claude/settings.json"));
         all.extend(reader.project_files(".claude/settings.local.json"));
-        let managed: Vec<_> = MANAGED_SETTINGS.iter().flat_map(|place| reader.user_files(place)).collect();
+        let managed = reader.user_files(&MANAGED_SETTINGS);
         all.extend(managed.clone());
         Self { all, managed }
     }
@@ -79,8 +72,7 @@ fn how_to_allow(Installed { name, .. }: &Installed, tool: &str) -> Option<String
     Some(format!(r#"add `"{rule}"` to permissions.allow in {folder}/settings.json, or pass --allowedTools {rule}"#))
 }
 
-fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings {
-    let mut rules = ClientRules::default();
+fn rules(rules: &mut ClientRules, reader: &mut Reader<'_>, configs: &[Rc<Source>]) {
     let settings = Settings::read(reader);
     let managed_servers = reader.folder(MANAGED_SERVERS);
     if managed_servers.exists() {
@@ -92,21 +84,20 @@ fn rules(reader: &mut Reader<'_, '_>, configs: &[Rc<Source>]) -> ClientSettings 
             for name in record.get("disabledMcpServers").texts() {
                 rules.ban_name(name, format!("disabledMcpServers in {}", file.shown));
             }
-            ban_project_servers(&mut rules, &record);
+            ban_project_servers(rules, &record);
         }
     }
-    read_server_lists(&mut rules, &settings);
-    read_permissions(&mut rules, &settings);
-    let plugins = plugins::read(reader, &settings.all);
+    read_server_lists(rules, &settings);
+    read_permissions(rules, &settings);
+    let hooks_of_plugins = plugins::read(reader, &settings.all);
     let switches = settings.all.iter().rev().filter(|file| file.is_users_own);
     let hooks_are_off = switches.filter_map(|file| file.setting(&["disableAllHooks"]).flag()).next() == Some(true);
     if hooks_are_off {
-        read_hooks(&mut rules, &settings.managed);
+        read_hooks(rules, &settings.managed);
     } else {
-        read_hooks(&mut rules, &settings.all);
-        read_hooks(&mut rules, &plugins.hook_files);
+        read_hooks(rules, &settings.all);
+        read_hooks(rules, &hooks_of_plugins);
     }
-    ClientSettings { rules, plugin_servers: plugins.servers }
 }
 
 fn read_server_lists(rules: &mut ClientRules, settings: &Settings) {
@@ -162,10 +153,8 @@ fn pattern(rule: &str, verdict: Verdict, list: &Setting<'_>) -> Pattern {
 }
 
 fn read_hooks(rules: &mut ClientRules, files: &[Rc<Source>]) {
-    for file in files {
-        rules.guard(Hook::list(&file.setting(&["hooks", "PreToolUse"]), PlainMatcher::WholeNames));
-        // These stand in for a prompt. One for all tools still runs at the prompt for sandbook's own.
-        let at_prompts = Hook::list(&file.setting(&["hooks", "PermissionRequest"]), PlainMatcher::WholeNames);
-        rules.guard(at_prompts.into_iter().filter(|hook| hook.spells("mcp__")));
-    }
+    rules.guard(Hook::in_files(files, &["PreToolUse"], PlainMatcher::WholeNames));
+    // These stand in for a prompt. One for all tools still runs at the prompt for sandbook's own.
+    let at_prompts = Hook::in_files(files, &["PermissionRequest"], PlainMatcher::WholeNames);
+    rules.guard(at_prompts.into_iter().filter(|hook| hook.spells("mcp__")));
 }

@@ -3,12 +3,10 @@
 use std::path::Path;
 
 use super::{Settings, folder};
-use crate::clients::discovery::denied_paths::{Access, PathList};
-use crate::clients::discovery::reader::Reader;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{Access, PathList, Reader, Source};
 use crate::config::Paths;
 
-pub fn rules(reader: &mut Reader<'_, '_>) -> Vec<PathList> {
+pub fn rules(reader: &mut Reader<'_>) -> Vec<PathList> {
     let mut lists = Vec::new();
     for file in Settings::read(reader).all {
         for (tool, key, access) in [("Read", "denyRead", Access::Read), ("Edit", "denyWrite", Access::Write)] {

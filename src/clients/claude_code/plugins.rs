@@ -5,29 +5,24 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::folder;
+use super::{CLIENT, folder};
 use crate::clients::discovery::listing::{self, Listed, Plugin};
-use crate::clients::discovery::reader::Reader;
 use crate::clients::discovery::rules::plain_name;
-use crate::clients::discovery::sources::Source;
+use crate::clients::discovery::{Reader, Source};
 use crate::config::variable;
+use crate::util::json;
 
-#[derive(Default)]
-pub struct Plugins {
-    pub servers: Vec<Listed>,
-    pub hook_files: Vec<Rc<Source>>,
-}
-
-pub fn read(reader: &mut Reader<'_, '_>, settings: &[Rc<Source>]) -> Plugins {
+/// Adds their servers to the reader's, and returns the files that may hold their hooks.
+pub fn read(reader: &mut Reader<'_>, settings: &[Rc<Source>]) -> Vec<Rc<Source>> {
     let paths = reader.paths;
     let projects = reader.project_roots();
     let moved = variable("CLAUDE_CODE_PLUGIN_CACHE_DIR").map(|folder| paths.expand_home(&folder));
     let store = moved.unwrap_or_else(|| folder(paths).join("plugins"));
-    let mut found = Plugins::default();
-    let Some(installed) = reader.files(&store, "installed_plugins.json", false).pop() else { return found };
-    for (id, copies) in installed.document.value["plugins"].as_object().into_iter().flatten() {
+    let mut hook_files = Vec::new();
+    let Some(installed) = reader.files(&store, "installed_plugins.json", false).pop() else { return hook_files };
+    for (id, copies) in json::fields(&installed.document.value["plugins"]) {
         // The first version of the file had one copy for each plugin, and no list.
-        let copies = copies.as_array().map_or(std::slice::from_ref(copies), Vec::as_slice);
+        let copies = json::one_or_many(copies);
         let is_for_here =
             |copy: &&Value| copy["projectPath"].as_str().is_none_or(|path| projects.iter().any(|own| own == path));
         let Some(copy) = copies.iter().rfind(is_for_here) else { continue };
@@ -44,9 +39,9 @@ pub fn read(reader: &mut Reader<'_, '_>, settings: &[Rc<Source>]) -> Plugins {
         let is_on = |with_workspace: bool| switch(with_workspace).unwrap_or(described["defaultEnabled"] != false);
         // A workspace that turns a plugin off does not lift its hooks.
         if is_on(true) || is_on(false) {
-            found.hook_files.extend(declared_files(reader, &root, "hooks/hooks.json", &described["hooks"]));
+            hook_files.extend(declared_files(reader, &root, "hooks/hooks.json", &described["hooks"]));
             if described["hooks"].is_object() {
-                found.hook_files.extend(manifest.clone());
+                hook_files.extend(manifest.clone());
             }
         }
         if !is_on(true) {
@@ -59,8 +54,8 @@ pub fn read(reader: &mut Reader<'_, '_>, settings: &[Rc<Source>]) -> Plugins {
         let values = folders.into_iter().chain(options(id, described, settings)).collect();
         let plugin = Rc::new(Plugin { name: name.into(), root: root.clone(), values });
         for server in servers_of(reader, &root, manifest.as_ref()) {
-            found.servers.push(Listed {
-                origin: (reader.client, plain_name(&format!("plugin_{name}_{}", server.name))),
+            reader.plugin_servers.push(Listed {
+                origin: (&CLIENT, plain_name(&format!("plugin_{name}_{}", server.name))),
                 // Only the workspace's files turn it on.
                 needs_trust: !is_on(false),
                 plugin: Some(plugin.clone()),
@@ -68,7 +63,7 @@ pub fn read(reader: &mut Reader<'_, '_>, settings: &[Rc<Source>]) -> Plugins {
             });
         }
     }
-    found
+    hook_files
 }
 
 /// A workspace's settings give no values, since these end up in a command line.
@@ -77,21 +72,21 @@ fn options(id: &str, manifest: &Value, settings: &[Rc<Source>]) -> Vec<(String, 
         let files = settings.iter().rev().filter(|file| !file.in_workspace);
         let given = files.map(|file| file.document.at(&["pluginConfigs", id, "options", key]));
         let value = given.chain([&declared["default"]]).find(|value| !value.is_null())?;
-        Some((format!("user_config.{key}"), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        Some((format!("user_config.{key}"), json::as_text(value)))
     };
-    manifest["userConfig"].as_object().into_iter().flatten().filter_map(value_of).collect()
+    json::fields(&manifest["userConfig"]).filter_map(value_of).collect()
 }
 
 /// The file at the usual place, and those that a field of the manifest names.
-fn declared_files(reader: &mut Reader<'_, '_>, root: &Path, usual: &str, declared: &Value) -> Vec<Rc<Source>> {
-    let named = declared.as_array().map_or(std::slice::from_ref(declared), Vec::as_slice).iter();
+fn declared_files(reader: &mut Reader<'_>, root: &Path, usual: &str, declared: &Value) -> Vec<Rc<Source>> {
+    let named = json::one_or_many(declared).iter();
     // The other paths that a manifest may name are bundles, which only Claude Code unpacks.
     let names = [usual].into_iter().chain(named.filter_map(Value::as_str)).filter(|name| name.ends_with(".json"));
     let paths = names.map(|name| root.join(name.trim_start_matches("${CLAUDE_PLUGIN_ROOT}/")));
-    paths.filter_map(|path| reader.sources.read(reader.client, path.components().collect(), false)).collect()
+    paths.filter_map(|path| reader.read(path.components().collect(), false)).collect()
 }
 
-fn servers_of(reader: &mut Reader<'_, '_>, root: &Path, manifest: Option<&Rc<Source>>) -> Vec<Listed> {
+fn servers_of(reader: &mut Reader<'_>, root: &Path, manifest: Option<&Rc<Source>>) -> Vec<Listed> {
     let declared = manifest.map_or(&Value::Null, |manifest| &manifest.document.value["mcpServers"]);
     let mut listed = Vec::new();
     for source in declared_files(reader, root, ".mcp.json", declared) {

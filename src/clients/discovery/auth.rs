@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use super::accounts::Account;
-
 /// It holds secrets, so it has no `Debug`.
 #[derive(Clone, Default, PartialEq)]
 pub struct Auth {
@@ -16,7 +14,8 @@ pub struct Auth {
     /// The entry says `"oauth": false`.
     pub oauth_is_off: bool,
     pub headers_helper: Option<HeadersHelper>,
-    pub account: Account,
+    /// The other servers at its address.
+    pub neighbours: Vec<String>,
 }
 
 /// A shell command that prints a JSON object of headers.

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow};
 
 use super::client_rules::Subject;
-use super::entry::{self, HelperContext};
 use super::expand::Expander;
 use super::listing::{Listed, has_launch};
-use super::sources::Sources;
-use super::spec::{Spec, WorkspaceEntry};
-use super::{rules, trust};
-use crate::clients::{CLAUDE_CODE, Client, claude_code};
+use super::reader::Reader;
+use super::spec::{Launch, Spec, WorkspaceEntry};
+use super::{entry, rules, trust};
+use crate::clients::Client;
 use crate::config::variable;
+use crate::util::json;
 use crate::util::secrets::Secrets;
 
 pub struct Candidate {
@@ -25,8 +25,8 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn read(listed: Listed, trusted: &BTreeSet<String>, sources: &mut Sources<'_>) -> Self {
-        let paths = sources.paths;
+    pub fn read(listed: Listed, trusted: &BTreeSet<String>, reader: &mut Reader<'_>) -> Self {
+        let paths = reader.paths;
         let source = &listed.source;
         let given = listed.plugin.as_ref().map_or(&[][..], |plugin| &plugin.values);
         let environment = |name: &str| match given.iter().find(|(key, _)| key == name) {
@@ -39,14 +39,14 @@ impl Candidate {
         let spec = spec.map_err(|error| anyhow!(expander.secrets.redact(&format!("{error:#}"))));
         let Expander { secrets, unset, mut variables, files, .. } = expander;
         for file in files {
-            sources.watch(&file);
+            reader.snapshot.watch(&file);
         }
         // Another client may have the same server, which must not go without these rules.
         if let Err(error) = &spec
             && !listed.needs_trust
             && listed.has_rules()
         {
-            sources.report_unreadable_entry(&listed, error);
+            reader.reports.add_unreadable_entry(&listed, error);
         }
         variables.retain(|name| given.iter().all(|(key, _)| key != name));
         Self { spec: spec.map(|spec| Spec { secrets: secrets.clone(), unset, ..spec }), secrets, variables, listed }
@@ -83,21 +83,8 @@ impl Candidate {
 }
 
 fn parse(listed: &Listed, trusted: &BTreeSet<String>, expander: &mut Expander<'_>) -> Result<Spec> {
-    let paths = expander.paths;
     let Listed { name, entry, source, plugin, .. } = listed;
-    let is_for_every_project = !source.in_workspace && !listed.is_for_one_project();
-    let claude_folder = || Some(claude_code::folder(paths)).filter(|folder| folder.is_dir());
-    let folder = match plugin {
-        Some(plugin) => Some(plugin.root.clone()),
-        None if is_for_every_project && listed.origin.0.id == CLAUDE_CODE => claude_folder(),
-        None => None,
-    };
-    let helper = HelperContext {
-        server: name,
-        folder: folder.unwrap_or_else(|| paths.workspace.clone()),
-        gets_secrets: !source.in_workspace && plugin.is_none(),
-    };
-    let (launch, auth) = entry::parse(entry, expander, helper)?;
+    let (launch, auth) = entry::parse(listed, expander)?;
     let workspace_entry = listed.needs_trust.then(|| {
         let fingerprint = trust::fingerprint(entry, &launch);
         WorkspaceEntry { trusted: trusted.contains(&fingerprint), fingerprint, written: entry.clone() }
@@ -108,9 +95,9 @@ fn parse(listed: &Listed, trusted: &BTreeSet<String>, expander: &mut Expander<'_
         spec.rules.add_allowances_of(&rules::allowed_in_entry(entry, &source.shown));
     }
     // In VS Code's files, null unsets a variable.
-    let variables = entry["env"].as_object().into_iter().flatten();
-    spec.withheld = variables.filter(|(_, value)| value.is_null()).map(|(name, _)| name.clone()).collect();
-    if let (entry::Launch::Stdio { env, .. }, "vscode") = (&mut spec.launch, listed.origin.0.id)
+    let variables = json::fields(&entry["env"]).filter(|(_, value)| value.is_null());
+    spec.withheld = variables.map(|(name, _)| name.clone()).collect();
+    if let (Launch::Stdio { env, .. }, "vscode") = (&mut spec.launch, listed.origin.0.id)
         && let Some((own, inherited)) = env.get_mut("PATH").zip(variable("PATH"))
         && !own.contains(&inherited)
     {
@@ -119,7 +106,7 @@ fn parse(listed: &Listed, trusted: &BTreeSet<String>, expander: &mut Expander<'_
     }
     let of_plugin = plugin.iter().flat_map(|plugin| &plugin.values).filter(|(key, _)| key.starts_with("CLAUDE_"));
     match (&mut spec.launch, &mut spec.auth.headers_helper) {
-        (entry::Launch::Stdio { env, .. }, _) => env.extend(of_plugin.cloned()),
+        (Launch::Stdio { env, .. }, _) => env.extend(of_plugin.cloned()),
         (_, Some(helper)) => helper.env.extend(of_plugin.cloned()),
         _ => {}
     }

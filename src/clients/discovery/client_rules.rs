@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::entry::{Launch, is_disabled};
+use super::entry::is_disabled;
 use super::hooks::Hook;
 use super::listing::Listed;
 use super::rules::{self, Rule, ToolRules, Tools, Verdict, plain_name};
 use super::setting::Setting;
+use super::spec::Launch;
 use crate::clients::Client;
 
 #[derive(Default)]

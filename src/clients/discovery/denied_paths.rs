@@ -6,7 +6,7 @@ use fancy_regex::Regex;
 use globset::{Glob, GlobBuilder, GlobSet};
 
 use super::reader::Reader;
-use super::sources::{Snapshot, Sources};
+use super::snapshot::Snapshot;
 use crate::clients::CLIENTS;
 use crate::config::Paths;
 use crate::protocol::{PathPattern, PathSpelling};
@@ -23,16 +23,17 @@ impl DeniedPaths {
     /// It waits for the disk.
     pub fn load(paths: &Paths) -> Self {
         let earlier = Snapshot::default();
-        let mut sources = Sources::new(paths, &earlier);
+        let mut reader = Reader::new(paths, &earlier);
         let mut found = Vec::new();
         for client in CLIENTS {
-            found.extend((client.path_rules)(&mut Reader::new(client, &mut sources)));
+            reader.client = client;
+            found.extend((client.path_rules)(&mut reader));
         }
         let mut denied = Self::of(found);
-        if let Some(file) = sources.take_unreadable().into_iter().next() {
+        if let Some(file) = reader.take_unreadable().into_iter().next() {
             denied.unreadable = Some(file.message);
         }
-        denied.snapshot = sources.finish().1;
+        denied.snapshot = reader.snapshot;
         denied
     }
 
@@ -119,7 +120,7 @@ impl PathList {
     }
 
     /// The files of this name that stand in the project's roots, in the form of a `.gitignore`.
-    pub fn in_ignore_files(reader: &mut Reader<'_, '_>, name: &str) -> Vec<Self> {
+    pub fn in_ignore_files(reader: &mut Reader<'_>, name: &str) -> Vec<Self> {
         let mut lists = Vec::new();
         for root in reader.project_roots() {
             let file = root.join(name);

@@ -1,86 +1,23 @@
 //! One server's entry, in any client's dialect.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
-use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::accounts::Account;
 use super::api_entry::ApiEntry;
 use super::auth::{Auth, HeadersHelper};
 use super::expand::Expander;
+use super::listing::Listed;
+use super::spec::Launch;
+use crate::clients::{CLAUDE_CODE, claude_code};
 use crate::util::{env_file, secrets};
 
 /// Programs whose arguments are about another machine, where `~` is another folder.
 const RUNS_ELSEWHERE: [&str; 3] = ["ssh", "kubectl", "wsl.exe"];
-
-/// How to reach a server. It holds secrets, so it has no `Debug`.
-#[derive(Clone, PartialEq, Serialize)]
-pub enum Launch {
-    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: PathBuf },
-    Remote { url: String, headers: BTreeMap<String, String>, sse_first: bool },
-    Api(ApiEntry),
-}
-
-impl Launch {
-    pub fn transport(&self) -> &'static str {
-        match self {
-            Self::Stdio { .. } => "stdio",
-            Self::Remote { sse_first: true, .. } => "sse",
-            Self::Remote { .. } => "http",
-            Self::Api(_) => "openapi",
-        }
-    }
-
-    /// What a client's list of allowed or denied addresses is compared with. `None` for a program.
-    pub fn url(&self) -> Option<&str> {
-        match self {
-            Self::Stdio { .. } => None,
-            Self::Remote { url, .. } => Some(url),
-            Self::Api(api) => Some(api.base_url.as_ref().unwrap_or(&api.document)),
-        }
-    }
-
-    pub fn is_same_server(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Remote { url, headers, .. }, Self::Remote { url: other_url, headers: other_headers, .. }) => {
-                (url, headers) == (other_url, other_headers)
-            }
-            _ => self == other,
-        }
-    }
-
-    /// Like [`Self::is_same_server`], whatever the variables, the folder and the headers.
-    pub fn is_same_program(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Remote { url, .. }, Self::Remote { url: other_url, .. }) => url == other_url,
-            (Self::Stdio { command, args, .. }, Self::Stdio { command: other_command, args: other_args, .. }) => {
-                (command, args) == (other_command, other_args)
-            }
-            (Self::Api(_), Self::Api(_)) => self.url() == other.url(),
-            _ => false,
-        }
-    }
-
-    /// Whether this starts sandbook, which would then wait for itself.
-    pub fn is_sandbook(&self) -> bool {
-        let Self::Stdio { command, args, .. } = self else { return false };
-        let is_named = |word: &str| {
-            let name = word.trim_matches(['"', '\'']).rsplit('/').next().unwrap_or_default();
-            // `uvx` and `pipx run` take a version after it.
-            name.split(['@', '=', '>', '<', '~']).next() == Some("sandbook")
-        };
-        let words = || args.iter().flat_map(|argument| argument.split_whitespace());
-        is_named(command)
-            || std::fs::canonicalize(command)
-                .is_ok_and(|path| crate::config::program_file().is_ok_and(|own| own == path))
-            || (words().any(is_named) && words().any(|word| word == "--headless"))
-    }
-}
 
 fn switch(value: &Value) -> Option<bool> {
     value.as_bool().or_else(|| value.as_str()?.parse().ok())
@@ -91,7 +28,7 @@ pub fn is_disabled(entry: &Value) -> bool {
 }
 
 /// Lifts the fields that Cline nests under `transport`, and older Zed under `command`.
-pub fn flattened(entry: &Value) -> Result<Map<String, Value>> {
+fn flattened(entry: &Value) -> Result<Map<String, Value>> {
     let mut fields = entry.as_object().context("it is not an object")?.clone();
     for key in ["transport", "command"] {
         if let Some(Value::Object(inner)) = entry.get(key) {
@@ -106,14 +43,8 @@ pub fn flattened(entry: &Value) -> Result<Map<String, Value>> {
     Ok(fields)
 }
 
-/// What a `headersHelper` runs with, which depends on where its entry is.
-pub struct HelperContext<'a> {
-    pub server: &'a str,
-    pub folder: PathBuf,
-    pub gets_secrets: bool,
-}
-
-pub fn parse(entry: &Value, expander: &mut Expander<'_>, helper: HelperContext<'_>) -> Result<(Launch, Auth)> {
+pub fn parse(listed: &Listed, expander: &mut Expander<'_>) -> Result<(Launch, Auth)> {
+    let entry = &listed.entry;
     let mut reader = Reader { fields: flattened(entry)?, expander };
     for key in ["disabled", "enabled"] {
         ensure!(entry[key].is_null() || switch(&entry[key]).is_some(), "{key} must be true or false");
@@ -127,7 +58,7 @@ pub fn parse(entry: &Value, expander: &mut Expander<'_>, helper: HelperContext<'
     ensure!(!kind.starts_with("ws") && kind != "websocket", "the WebSocket transport is not supported");
     let prefers_command = reader.fields.contains_key("command") && ["", "stdio", "local"].contains(&kind.as_str());
     match reader.text(&["httpUrl", "url", "serverUrl"])? {
-        Some(url) if !prefers_command => Ok((reader.remote(&url, kind == "sse")?, reader.auth(&url, helper)?)),
+        Some(url) if !prefers_command => Ok((reader.remote(&url, kind == "sse")?, reader.auth(&url, listed)?)),
         _ => Ok((reader.stdio()?, Auth::default())),
     }
 }
@@ -214,7 +145,7 @@ impl Reader<'_, '_> {
         Ok(headers)
     }
 
-    fn auth(&mut self, url: &str, helper: HelperContext<'_>) -> Result<Auth> {
+    fn auth(&mut self, url: &str, listed: &Listed) -> Result<Auth> {
         // Cursor says `auth`, and Codex keeps `scopes` in the entry itself.
         let section = ["oauth", "auth"].iter().find_map(|key| self.fields.get(*key)).cloned().unwrap_or_default();
         let mut fields = section.as_object().cloned().unwrap_or_default();
@@ -241,21 +172,32 @@ impl Reader<'_, '_> {
             callback_port: port.map(|port| port.parse()).transpose().context("callbackPort must be a port's number")?,
             scopes: scopes.split_whitespace().map(str::to_owned).collect(),
             oauth_is_off: section == false,
-            headers_helper: self.headers_helper(url, helper)?,
-            account: Account::default(),
+            headers_helper: self.headers_helper(url, listed)?,
+            neighbours: Vec::new(),
         })
     }
 
     /// The command is left for the shell to expand, so that no variable's value is read as code.
-    fn headers_helper(&self, url: &str, helper: HelperContext<'_>) -> Result<Option<HeadersHelper>> {
+    fn headers_helper(&self, url: &str, listed: &Listed) -> Result<Option<HeadersHelper>> {
         let Some(command) = self.fields.get("headersHelper") else { return Ok(None) };
+        let paths = self.expander.paths;
+        let is_for_every_project = !listed.source.in_workspace && !listed.is_for_one_project();
+        let claude_folder = claude_code::folder(paths);
+        let cwd = match &listed.plugin {
+            Some(plugin) => plugin.root.clone(),
+            None if is_for_every_project && listed.origin.0.id == CLAUDE_CODE && claude_folder.is_dir() => {
+                claude_folder
+            }
+            None => paths.workspace.clone(),
+        };
+        let gets_secrets = !listed.source.in_workspace && listed.plugin.is_none();
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        let env = [("CLAUDE_CODE_MCP_SERVER_NAME", helper.server), ("CLAUDE_CODE_MCP_SERVER_URL", url)];
+        let env = [("CLAUDE_CODE_MCP_SERVER_NAME", listed.name.as_str()), ("CLAUDE_CODE_MCP_SERVER_URL", url)];
         Ok(Some(HeadersHelper {
             command: command.as_str().context("headersHelper must be text")?.into(),
-            cwd: helper.folder,
+            cwd,
             env: env.map(|(name, value)| (name.into(), value.into())).into(),
-            withheld: names.filter(|name| !helper.gets_secrets && secrets::is_secret_name(name)).collect(),
+            withheld: names.filter(|name| !gets_secrets && secrets::is_secret_name(name)).collect(),
         }))
     }
 

@@ -1,13 +1,15 @@
 //! The programs that a client runs to judge a call. sandbook cannot run them, so a person judges in their place.
 
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use fancy_regex::Regex;
 
+use super::reader::Source;
 use super::rules::plain_name;
 use super::setting::Setting;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Hook {
     /// A regular expression, searched for in the client's name for a tool.
     matcher: String,
@@ -34,15 +36,17 @@ impl Hook {
         Self::new(String::new(), origin)
     }
 
-    /// One event's list, whose items are hooks, or groups of them with one matcher.
-    pub fn list(event: &Setting<'_>, plain: PlainMatcher) -> Vec<Self> {
+    /// Those that the files list under `hooks` for these events. An item is a hook, or a group of them with one matcher.
+    pub fn in_files(files: &[Rc<Source>], events: &[&str], plain: PlainMatcher) -> Vec<Self> {
         let mut found = Vec::new();
-        for item in event.items() {
-            let matcher = as_regex(item.get("matcher").text().unwrap_or_default().trim(), plain);
-            let group = item.get("hooks");
-            let hooks = if group.is_set() { group.items() } else { vec![item] };
-            if hooks.iter().any(may_stop_a_servers_tool) {
-                found.push(Self::new(matcher, format!("the hook under {}", event.origin())));
+        for event in files.iter().flat_map(|file| events.iter().map(|event| file.setting(&["hooks", event]))) {
+            for item in event.items() {
+                let matcher = as_regex(item.get("matcher").text().unwrap_or_default().trim(), plain);
+                let group = item.get("hooks");
+                let hooks = if group.is_set() { group.items() } else { vec![item] };
+                if hooks.iter().any(may_stop_a_servers_tool) {
+                    found.push(Self::new(matcher, format!("the hook under {}", event.origin())));
+                }
             }
         }
         found

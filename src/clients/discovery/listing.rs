@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::entry::is_disabled;
-use super::sources::Source;
+use super::reader::Source;
 use crate::clients::{self, ANY_SECTION, Client, OWN};
 
 /// In an entry that `install --move` moved: `CLIENT:NAME`.

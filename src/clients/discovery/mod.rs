@@ -1,26 +1,27 @@
 //! Finds the servers in the files that people already have.
 //!
-//! Files are read (`sources`), their entries listed (`listing`) and expanded (`candidate`), and then weighed against
+//! Files are read (`reader`), their entries listed (`listing`) and expanded (`candidate`), and then weighed against
 //! each other and against the clients' own lists (`resolver`, `client_rules`). What is left gets its name (`selection`).
 
 pub mod accounts;
 mod api_entry;
 pub mod auth;
 mod candidate;
-pub(super) mod client_rules;
-pub(super) mod denied_paths;
+mod client_rules;
+mod denied_paths;
 pub mod document;
 pub mod entry;
 mod expand;
-pub(super) mod hooks;
+mod hooks;
 pub(super) mod listing;
-pub(super) mod reader;
+mod reader;
 pub mod receipt;
+mod reports;
 mod resolver;
 pub mod rules;
 mod selection;
-pub(super) mod setting;
-pub(super) mod sources;
+mod setting;
+mod snapshot;
 mod spec;
 pub mod trust;
 mod unreadable;
@@ -32,16 +33,19 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 pub use api_entry::ApiEntry;
 use candidate::Candidate;
+pub(super) use client_rules::{ClientRules, Pattern, Subject};
 pub use denied_paths::DeniedPaths;
+pub(super) use denied_paths::{Access, PathList};
 use document::Document;
-pub use entry::Launch;
+pub(super) use hooks::{Hook, PlainMatcher};
 use listing::{Identity, Listed};
 pub use listing::{MOVED_FROM, has_launch};
-use reader::Reader;
+pub(super) use reader::{Reader, Source};
 use resolver::{AllRules, Resolver};
 use selection::Selection;
-use sources::{Snapshot, Source, Sources};
-pub use spec::{Installed, Spec};
+pub(super) use setting::Setting;
+use snapshot::Snapshot;
+pub use spec::{Installed, Launch, Spec};
 
 use super::{CLAUDE_CODE, CLIENTS, Client, OWN};
 use crate::config::{Paths, Settings};
@@ -96,7 +100,7 @@ impl Discovery {
 }
 
 struct Scan<'a> {
-    sources: Sources<'a>,
+    reader: Reader<'a>,
     projects: Vec<PathBuf>,
     rules: AllRules,
     /// The files that may list servers.
@@ -105,25 +109,24 @@ struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     fn new(paths: &'a Paths, earlier: &'a Snapshot) -> Self {
-        let sources = Sources::new(paths, earlier);
         let projects = super::project_roots(&paths.workspace);
-        Self { sources, projects, rules: AllRules::default(), read: Vec::new() }
+        Self { reader: Reader::new(paths, earlier), projects, rules: AllRules::default(), read: Vec::new() }
     }
 
     /// The user's own entries, then those of plugins, then the workspace's.
     fn every_client(&mut self) -> Vec<Listed> {
         let mut listed = Vec::new();
         for client in CLIENTS {
-            let files = Reader::new(client, &mut self.sources).configs();
+            self.reader.client = client;
+            let files = self.reader.configs();
             for file in &files {
                 match listing::in_file(file, &self.projects) {
                     Ok(entries) => listed.extend(entries),
-                    Err(error) => drop(self.sources.fall_back(client, &file.path, file.in_workspace, &error)),
+                    Err(error) => drop(self.reader.fall_back(&file.path, file.in_workspace, &error)),
                 }
             }
-            let found = (client.rules)(&mut Reader::new(client, &mut self.sources), &files);
-            self.rules.by_client.insert(client.id, found.rules);
-            listed.extend(found.plugin_servers);
+            (client.rules)(self.rules.by_client.entry(client.id).or_default(), &mut self.reader, &files);
+            listed.append(&mut self.reader.plugin_servers);
             self.read.extend(files);
         }
         // A moved entry keeps its client's rank, so that no name passes to another server.
@@ -131,32 +134,33 @@ impl<'a> Scan<'a> {
         listed.sort_by_key(|listed| {
             (listed.needs_trust, listed.plugin.is_some(), rank(listed.origin.0), !listed.is_for_one_project())
         });
-        receipt::migrate_version_1_moves(self.sources.paths, &mut listed);
+        receipt::migrate_version_1_moves(self.reader.paths, &mut listed);
         listed
     }
 
     /// The file that `--config` names. Once it has been used, the other files' rules are followed whatever befalls it.
     fn only(&mut self, path: &Path) -> Result<Vec<Listed>> {
-        let exists = self.sources.watch(path);
+        self.reader.client = OWN;
+        let exists = self.reader.snapshot.watch(path);
         let read = Document::read(path).and_then(|document| document.context("there is no such file"));
         let error = match read.and_then(|document| self.entries_in(path, document)) {
             Ok(listed) => return Ok(listed),
             Err(error) => error,
         };
         let last_good =
-            if exists { self.sources.fall_back(OWN, path, false, &error) } else { self.sources.last_good(path) };
+            if exists { self.reader.fall_back(path, false, &error) } else { self.reader.earlier.last_good(path) };
         self.entries_in(path, last_good.ok_or(error)?)
     }
 
     fn entries_in(&mut self, path: &Path, document: Document) -> Result<Vec<Listed>> {
-        let source = self.sources.keep(OWN, path.into(), false, document);
+        let source = self.reader.keep(path.into(), false, document);
         let mut listed = listing::in_file(&source, &self.projects)?;
         let has_section = OWN.sections.iter().any(|keys| source.document.at(keys).is_object());
         ensure!(
             !listed.is_empty() || has_section || source.document.value == serde_json::json!({}),
             r#"it lists no servers. Write {{"mcpServers": {{"name": {{"command": "...", "args": []}}}}}}"#
         );
-        self.sources.remember_as_good(path, &source.document);
+        self.reader.snapshot.remember_as_good(path, &source.document);
         // If it is a client's file, that client's rules govern it.
         if let Some(known) = self.read.iter().find(|file| file.path.canonicalize().is_ok_and(|known| known == path)) {
             for listed in listed.iter_mut().filter(|listed| listed.origin.0 == OWN) {
@@ -167,10 +171,12 @@ impl<'a> Scan<'a> {
     }
 
     fn trusted(&mut self) -> BTreeSet<String> {
-        let paths = self.sources.paths;
-        let file = trust::file(self.sources.paths);
-        self.sources.watch(&file);
-        self.sources.or_report(OWN, &file, trust::load(paths)).unwrap_or_default()
+        let file = trust::file(self.reader.paths);
+        self.reader.snapshot.watch(&file);
+        let trusted = trust::load(self.reader.paths);
+        trusted
+            .inspect_err(|error| self.reader.reports.add_broken(OWN, &file, &format!("{error:#}")))
+            .unwrap_or_default()
     }
 
     fn candidates(&mut self, listed: Vec<Listed>, trusted: &BTreeSet<String>) -> Vec<Candidate> {
@@ -183,11 +189,11 @@ impl<'a> Scan<'a> {
                 && (listed.only_restricts() || (listed.needs_trust && is_disabled))
                 && let Err(error) = self.rules.by_client.entry(listed.origin.0.id).or_default().add_restriction(&listed)
             {
-                self.sources.report_unreadable_entry(&listed, &error);
-                self.sources.report_broken(listed.source.client, &listed.source.path, &format!("{error:#}"));
+                self.reader.reports.add_unreadable_entry(&listed, &error);
+                self.reader.reports.add_broken(listed.source.client, &listed.source.path, &format!("{error:#}"));
             }
             if !listed.only_restricts() || is_disabled {
-                candidates.push(Candidate::read(listed, trusted, &mut self.sources));
+                candidates.push(Candidate::read(listed, trusted, &mut self.reader));
             }
         }
         candidates
@@ -196,7 +202,9 @@ impl<'a> Scan<'a> {
     /// With `--config`, `others` are the clients' entries: no servers come of them, but their rules hold.
     fn finish(mut self, wanted: Vec<Listed>, others: Option<Vec<Listed>>, earlier: &Discovery) -> Discovery {
         for listed in &wanted {
-            self.sources.count_entry(&listed.source);
+            let report = self.reader.reports.on(listed.source.client, &listed.source.path);
+            report.found = true;
+            report.entries += 1;
         }
         let trusted = self.trusted();
         let were_chosen = others.is_some();
@@ -206,18 +214,16 @@ impl<'a> Scan<'a> {
         for candidate in wanted.iter().chain(&others).filter(|candidate| candidate.counts()) {
             secrets::remember(&candidate.secrets);
         }
-        self.rules.unreadable = self.sources.take_unreadable();
-        let mut selection = Selection::new(&earlier.names, &wanted, self.sources.paths);
+        self.rules.unreadable = self.reader.take_unreadable();
+        let mut selection = Selection::new(&earlier.names, &wanted, self.reader.paths);
         Resolver::new(wanted.iter().chain(&others), &self.rules, were_chosen).select(&wanted, &mut selection);
-        let Selection { mut specs, skipped, installed, names, .. } = selection;
-        accounts::assign(&mut specs);
-        let state = &self.sources.paths.state;
+        let Selection { mut specs, skipped, installed, names, unreadable_rules, .. } = selection;
+        accounts::find_neighbours(&mut specs);
+        let state = &self.reader.paths.state;
         for file in specs.iter().flat_map(|spec| accounts::files_that_split(state, spec)) {
-            self.sources.watch(&file);
+            self.reader.snapshot.watch(&file);
         }
-        let unreadable_rules =
-            specs.iter_mut().filter_map(|spec| Some((spec.name.clone(), spec.unreadable_rules.take()?))).collect();
-        let (mut files, snapshot) = self.sources.finish();
+        let mut files = self.reader.reports.files;
         files.retain(|file| !were_chosen || file.error.is_some() || file.entries > 0);
         let in_use = wanted.iter().filter(|candidate| {
             candidate.counts() && !candidate.is_sandbook() && !entry::is_disabled(&candidate.listed.entry)
@@ -235,7 +241,7 @@ impl<'a> Scan<'a> {
             installed,
             unreadable_rules,
             names,
-            snapshot,
+            snapshot: self.reader.snapshot,
         }
     }
 }

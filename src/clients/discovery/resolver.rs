@@ -7,7 +7,7 @@ use super::client_rules::{ClientRules, Subject};
 use super::entry::is_disabled;
 use super::rules::ToolRules;
 use super::selection::Selection;
-use super::spec::Spec;
+use super::spec::{Launch, Spec};
 use super::unreadable::Unreadable;
 use crate::clients::{CLIENTS, Client, Passing};
 use crate::util::secrets;
@@ -64,7 +64,11 @@ impl<'a> Resolver<'a> {
                 spec => match (own.ban.clone().or_else(|| self.ban_from_elsewhere(candidate)), spec) {
                     (Some(ban), _) => selection.skip(candidate, format!("disabled by {ban}")),
                     (None, Err(error)) => selection.skip_broken(candidate, error),
-                    (None, Ok(spec)) => selection.add(candidate, self.completed(own, spec.clone())),
+                    (None, Ok(spec)) => selection.add(
+                        candidate,
+                        self.completed(own, spec.clone()),
+                        self.unreadable_rules(candidate, spec),
+                    ),
                 },
             }
         }
@@ -73,8 +77,8 @@ impl<'a> Resolver<'a> {
     /// The other clients whose lists may mean this server by its name, as they have no server of that name.
     fn as_seen_elsewhere(&self, candidate: &'a Candidate) -> impl Iterator<Item = Subject<'a>> {
         let has_namesake = |subject: &Subject<'_>| {
-            let origins = self.entries.iter().map(|entry| &entry.candidate.listed.origin);
-            origins.into_iter().any(|(client, name)| *client == subject.client && name == subject.name)
+            let mut origins = self.entries.iter().map(|entry| &entry.candidate.listed.origin);
+            origins.any(|(client, name)| *client == subject.client && name == subject.name)
         };
         let others = CLIENTS
             .iter()
@@ -119,16 +123,8 @@ impl<'a> Resolver<'a> {
         for subject in self.as_seen_elsewhere(candidate) {
             spec.rules.add_restrictions_of(&self.rules.of(subject.client).tool_rules(&subject));
         }
-        // One program under one name, with another token in another client, must not be a way round a rule.
-        let namesakes = self.entries.iter().filter(|entry| {
-            let is_same_program = |other: &Spec| other.launch.is_same_program(&spec.launch);
-            entry.candidate.listed.origin.1 == candidate.listed.origin.1
-                && entry.candidate.spec.as_ref().is_ok_and(is_same_program)
-        });
-        spec.unreadable_rules = self.unreadable_rules(candidate);
-        for entry in self.duplicates(candidate).chain(namesakes).collect::<Vec<_>>() {
+        for entry in self.sharing_rules(candidate, &spec.launch) {
             spec.rules.add_restrictions_of(&entry.rules);
-            spec.unreadable_rules = spec.unreadable_rules.or_else(|| self.unreadable_rules(entry.candidate));
         }
         // A workspace could give the user's server a second name, which the user has allowed for another.
         for duplicate in self.duplicates(candidate).filter(|duplicate| !duplicate.candidate.listed.needs_trust) {
@@ -138,8 +134,20 @@ impl<'a> Resolver<'a> {
         spec
     }
 
-    fn unreadable_rules(&self, candidate: &Candidate) -> Option<String> {
-        let file = self.rules.unreadable.iter().find(|file| file.may_govern(&candidate.as_seen_by(file.client)))?;
+    /// One program under one name, with another token in another client, must not be a way round a rule.
+    fn sharing_rules(&self, candidate: &'a Candidate, launch: &Launch) -> impl Iterator<Item = &RuledEntry<'a>> {
+        let namesakes = self.entries.iter().filter(move |entry| {
+            entry.candidate.listed.origin.1 == candidate.listed.origin.1
+                && entry.candidate.spec.as_ref().is_ok_and(|other| other.launch.is_same_program(launch))
+        });
+        self.duplicates(candidate).chain(namesakes)
+    }
+
+    fn unreadable_rules(&self, candidate: &'a Candidate, spec: &Spec) -> Option<String> {
+        let others = self.sharing_rules(candidate, &spec.launch).map(|entry| entry.candidate);
+        let file = [candidate].into_iter().chain(others).find_map(|candidate| {
+            self.rules.unreadable.iter().find(|file| file.may_govern(&candidate.as_seen_by(file.client)))
+        })?;
         Some(file.message.clone())
     }
 

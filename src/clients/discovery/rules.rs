@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::hooks::Hook;
+use crate::util::json;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Allow,
     Ask,
@@ -50,7 +51,7 @@ impl Tools {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Rule {
     pub tools: Tools,
     pub verdict: Verdict,
@@ -59,7 +60,7 @@ pub struct Rule {
 }
 
 /// In each list of rules, the last that fits decides. `tool` is always a tool's exact name.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct ToolRules {
     /// The strictest list wins.
     restrictions: Vec<Vec<Rule>>,
@@ -173,7 +174,6 @@ pub fn allowed_in_entry(entry: &Value, file: &str) -> ToolRules {
 }
 
 fn named_tools(entry: &Value, key: &str, verdict: Verdict, file: &str) -> Result<Vec<Rule>> {
-    let names = entry[key].as_array().map_or(std::slice::from_ref(&entry[key]), Vec::as_slice);
     let rule = |name: &Value| {
         // Gemini CLI takes `name(arguments)` for `name`.
         let tools = match name.as_str()?.split('(').next()? {
@@ -182,14 +182,14 @@ fn named_tools(entry: &Value, key: &str, verdict: Verdict, file: &str) -> Result
         };
         Some(Rule { tools, verdict, origin: format!("{key} in {file}") })
     };
-    let rules: Option<_> = names.iter().filter(|name| !name.is_null()).map(rule).collect();
+    let rules: Option<_> = json::one_or_many(&entry[key]).iter().filter(|name| !name.is_null()).map(rule).collect();
     rules.with_context(|| format!("{key} must be a list of tools' names"))
 }
 
 /// Codex's modes. Those that are not among `allowing` ask.
 fn approval_modes(entry: &Value, allowing: &[&str], file: &str) -> Result<Vec<Rule>> {
     let mut modes = vec![(Tools::All, &entry["default_tools_approval_mode"])];
-    for (name, settings) in entry["tools"].as_object().into_iter().flatten() {
+    for (name, settings) in json::fields(&entry["tools"]) {
         modes.push((Tools::Named(name.clone()), &settings["approval_mode"]));
     }
     let mut rules = Vec::new();

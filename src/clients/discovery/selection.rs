@@ -11,6 +11,7 @@ use crate::clients::Client;
 use crate::config::Paths;
 use crate::protocol::Skipped;
 use crate::util::python_syntax::spelling;
+use crate::util::text;
 
 pub struct Selection<'a> {
     pub specs: Vec<Spec>,
@@ -18,6 +19,7 @@ pub struct Selection<'a> {
     pub installed: Vec<Installed>,
     /// The name that each entry was given. While a process runs, no name passes from one entry to another.
     pub names: HashMap<Identity, String>,
+    pub unreadable_rules: HashMap<String, String>,
     /// The client that each of `specs` is from.
     origins: Vec<&'static Client>,
     paths: &'a Paths,
@@ -27,23 +29,27 @@ impl<'a> Selection<'a> {
     pub fn new(earlier_names: &HashMap<Identity, String>, entries: &[Candidate], paths: &'a Paths) -> Self {
         let still_listed = entries.iter().filter_map(|entry| earlier_names.get_key_value(&entry.listed.identity()));
         let names = still_listed.map(|(identity, name)| (identity.clone(), name.clone())).collect();
-        Self { specs: Vec::new(), skipped: Vec::new(), installed: Vec::new(), names, origins: Vec::new(), paths }
+        Self {
+            specs: Vec::new(),
+            skipped: Vec::new(),
+            installed: Vec::new(),
+            names,
+            unreadable_rules: HashMap::new(),
+            origins: Vec::new(),
+            paths,
+        }
     }
 
     pub fn add_installed(&mut self, candidate: &Candidate, spec: &Spec, rules: ToolRules, banned_by: Option<String>) {
         let listed = &candidate.listed;
         self.skip(candidate, Skipped::OWN_ENTRY.into());
         if candidate.counts() {
-            let client = listed.source.client;
-            let source = listed.source.shown.clone();
-            let entry = listed.entry.clone();
-            let launch = spec.launch.clone();
             self.installed.push(Installed {
-                client,
-                source,
+                client: listed.source.client,
+                source: listed.source.shown.clone(),
                 name: listed.name.clone(),
-                entry,
-                launch,
+                entry: listed.entry.clone(),
+                launch: spec.launch.clone(),
                 rules,
                 banned_by,
             });
@@ -58,7 +64,7 @@ impl<'a> Selection<'a> {
         !names.any(|other| other == name || (!candidate.counts() && spelling(other) == spelling(name)))
     }
 
-    pub fn add(&mut self, candidate: &Candidate, mut spec: Spec) {
+    pub fn add(&mut self, candidate: &Candidate, mut spec: Spec, unreadable_rules: Option<String>) {
         let listed = &candidate.listed;
         let is_trusted = spec.is_trusted();
         let mut names = vec![spec.name.clone()];
@@ -69,7 +75,9 @@ impl<'a> Selection<'a> {
             if is_trusted {
                 twin.aliases.extend(names);
                 twin.rules.add_restrictions_of(&spec.rules);
-                twin.unreadable_rules = twin.unreadable_rules.take().or(spec.unreadable_rules);
+                if let Some(problem) = unreadable_rules {
+                    self.unreadable_rules.entry(twin.name.clone()).or_insert(problem);
+                }
                 if twin.auth == Default::default() {
                     twin.auth = spec.auth;
                 }
@@ -87,16 +95,15 @@ impl<'a> Selection<'a> {
                 None if listed.needs_trust => "project",
                 None => listed.origin.0.id,
             };
-            let qualified = format!("{}-{owner}", spec.name);
-            let mut choices =
-                [qualified.clone()].into_iter().chain((2..).map(|number| format!("{qualified}-{number}")));
-            let free = choices.find(|name| self.is_free_for(candidate, name)).unwrap_or_default();
+            let free =
+                text::first_free(&format!("{}-{owner}", spec.name), '-', |name| self.is_free_for(candidate, name));
             spec.renamed_from = Some(std::mem::replace(&mut spec.name, free));
         }
         if is_trusted {
             self.names.insert(listed.identity(), spec.name.clone());
         }
         spec.aliases = names.into_iter().filter(|name| *name != spec.name).collect();
+        self.unreadable_rules.extend(unreadable_rules.map(|problem| (spec.name.clone(), problem)));
         self.specs.push(spec);
         self.origins.push(listed.origin.0);
     }

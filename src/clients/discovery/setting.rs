@@ -4,7 +4,8 @@
 use fancy_regex::Regex;
 use serde_json::Value;
 
-use super::sources::Source;
+use super::reader::Source;
+use crate::util::json;
 
 #[derive(Clone)]
 pub struct Setting<'a> {
@@ -46,14 +47,16 @@ impl<'a> Setting<'a> {
 
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
         self.expect_object();
-        let keys = self.value.as_object().into_iter().flat_map(|object| object.keys());
-        keys.map(|key| (key.as_str(), self.get(key))).collect()
+        json::fields(self.value).map(|(key, _)| (key.as_str(), self.get(key))).collect()
     }
 
     /// People also write one item where a list belongs.
     pub fn items(&self) -> Vec<Self> {
-        let values = self.value.as_array().map_or(std::slice::from_ref(self.value), Vec::as_slice);
-        values.iter().filter(|value| !value.is_null()).map(|value| Self { value, ..self.clone() }).collect()
+        json::one_or_many(self.value)
+            .iter()
+            .filter(|value| !value.is_null())
+            .map(|value| Self { value, ..self.clone() })
+            .collect()
     }
 
     pub fn texts(&self) -> Vec<&'a str> {

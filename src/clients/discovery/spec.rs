@@ -1,11 +1,13 @@
-//! What discovery hands on: servers, and the entries that did not become one.
+//! What discovery hands on: servers, how to reach them, and the entries that start sandbook.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::Serialize;
 use serde_json::Value;
 
+use super::api_entry::ApiEntry;
 use super::auth::Auth;
-use super::entry::Launch;
 use super::rules::ToolRules;
 use crate::clients::Client;
 use crate::util::secrets::{self, Secrets};
@@ -22,8 +24,6 @@ pub struct Spec {
     pub auth: Auth,
     /// The tools that the user's clients switch off, ask about, guard or allow.
     pub rules: ToolRules,
-    /// On its way to `Discovery::unreadable_rules`.
-    pub(super) unreadable_rules: Option<String>,
     pub secrets: Secrets,
     /// Variables that the entry names and the environment lacks.
     pub unset: Vec<String>,
@@ -31,6 +31,70 @@ pub struct Spec {
     pub withheld: Vec<String>,
     /// For a server from the workspace's files.
     pub workspace_entry: Option<WorkspaceEntry>,
+}
+
+/// How to reach a server. It holds secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Serialize)]
+pub enum Launch {
+    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: PathBuf },
+    Remote { url: String, headers: BTreeMap<String, String>, sse_first: bool },
+    Api(ApiEntry),
+}
+
+impl Launch {
+    pub fn transport(&self) -> &'static str {
+        match self {
+            Self::Stdio { .. } => "stdio",
+            Self::Remote { sse_first: true, .. } => "sse",
+            Self::Remote { .. } => "http",
+            Self::Api(_) => "openapi",
+        }
+    }
+
+    /// What a client's list of allowed or denied addresses is compared with. `None` for a program.
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Stdio { .. } => None,
+            Self::Remote { url, .. } => Some(url),
+            Self::Api(api) => Some(api.base_url.as_ref().unwrap_or(&api.document)),
+        }
+    }
+
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Remote { url, headers, .. }, Self::Remote { url: other_url, headers: other_headers, .. }) => {
+                (url, headers) == (other_url, other_headers)
+            }
+            _ => self == other,
+        }
+    }
+
+    /// Like [`Self::is_same_server`], whatever the variables, the folder and the headers.
+    pub fn is_same_program(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Remote { url, .. }, Self::Remote { url: other_url, .. }) => url == other_url,
+            (Self::Stdio { command, args, .. }, Self::Stdio { command: other_command, args: other_args, .. }) => {
+                (command, args) == (other_command, other_args)
+            }
+            (Self::Api(_), Self::Api(_)) => self.url() == other.url(),
+            _ => false,
+        }
+    }
+
+    /// Whether this starts sandbook, which would then wait for itself.
+    pub fn is_sandbook(&self) -> bool {
+        let Self::Stdio { command, args, .. } = self else { return false };
+        let is_named = |word: &str| {
+            let name = word.trim_matches(['"', '\'']).rsplit('/').next().unwrap_or_default();
+            // `uvx` and `pipx run` take a version after it.
+            name.split(['@', '=', '>', '<', '~']).next() == Some("sandbook")
+        };
+        let words = || args.iter().flat_map(|argument| argument.split_whitespace());
+        is_named(command)
+            || std::fs::canonicalize(command)
+                .is_ok_and(|path| crate::config::program_file().is_ok_and(|own| own == path))
+            || (words().any(is_named) && words().any(|word| word == "--headless"))
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -63,7 +127,6 @@ impl Spec {
             launch,
             auth: Auth::default(),
             rules: ToolRules::default(),
-            unreadable_rules: None,
             secrets: Secrets::default(),
             unset: Vec::new(),
             withheld: Vec::new(),

@@ -1,8 +1,8 @@
 //! A file whose rules cannot be read, and the servers that those rules may be about.
 
 use super::client_rules::Subject;
-use super::entry::Launch;
 use super::rules::plain_name;
+use super::spec::Launch;
 use crate::clients::Client;
 
 pub struct Unreadable {

@@ -60,7 +60,7 @@ impl Handler {
 /// A server lets its roots replace the folders that its command ends with, so those follow the workspace.
 /// There are none if the workspace holds the home folder: that would open all of the user's files to the server.
 fn roots(launch: &Launch, paths: &Paths) -> Vec<PathBuf> {
-    if paths.home.canonicalize().as_ref().unwrap_or(&paths.home).starts_with(&paths.workspace) {
+    if paths.is_no_project() {
         return Vec::new();
     }
     let mut roots = vec![paths.workspace.clone()];

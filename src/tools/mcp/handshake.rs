@@ -67,7 +67,7 @@ impl Handshake<'_> {
             Launch::Api(_) => Err(Failure::Broken("it is no MCP server".into())),
             Launch::Remote { url, headers, sse_first } => {
                 let attempt = async || {
-                    let http = Http::new(url, headers, &spec.auth, state).await.map_err(Failure::broken)?;
+                    let http = Http::new(url, headers, spec, state).await.map_err(Failure::broken)?;
                     self.remote(&http, *sse_first).await
                 };
                 match attempt().await {

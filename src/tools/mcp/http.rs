@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::cookie::Jar;
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use reqwest::{RequestBuilder, Response, StatusCode, Url, header};
 use rmcp::transport::auth::WWWAuthenticateParams;
 use serde_json::{Value, json};
 
 use super::headers_helper;
 use super::oauth::Tokens;
-use crate::clients::discovery::auth::Auth;
+use crate::clients::discovery::{Spec, accounts};
 use crate::tools::failure::{Failure, MAX_MESSAGE};
-use crate::tools::http::{client_for, header_of};
+use crate::tools::http::{body_within, client_for, header_map, header_of};
 use crate::tools::log::excerpt;
 use crate::util::text;
 
@@ -32,21 +31,15 @@ pub struct Http {
 }
 
 impl Http {
-    pub async fn new(url: &str, written: &BTreeMap<String, String>, auth: &Auth, state: &Path) -> Result<Self> {
+    pub async fn new(url: &str, written: &BTreeMap<String, String>, spec: &Spec, state: &Path) -> Result<Self> {
+        let auth = &spec.auth;
         let printed = match &auth.headers_helper {
             Some(helper) => headers_helper::headers(helper).await.context("its headersHelper failed")?,
             None => BTreeMap::new(),
         };
-        let mut headers = HeaderMap::new();
-        for (name, value) in written.iter().chain(&printed) {
-            let invalid = || format!("the header {name} is not valid");
-            headers.insert(
-                HeaderName::try_from(name).with_context(invalid)?,
-                HeaderValue::try_from(value).with_context(invalid)?,
-            );
-        }
+        let mut headers = header_map(written.iter().chain(&printed))?;
         let uses_oauth = !auth.oauth_is_off && !headers.contains_key(header::AUTHORIZATION);
-        let tokens = uses_oauth.then(|| Arc::new(Tokens::of(auth.account.file(state, url), url)));
+        let tokens = uses_oauth.then(|| Arc::new(Tokens::of(accounts::file_in_use(state, url, spec), url)));
         // As a header, the entry's cookies would keep those that the server sets from going back.
         let url = Url::parse(url)?;
         let jar = Jar::default();
@@ -124,15 +117,8 @@ pub fn is_event_stream(response: &Response) -> bool {
     header_of(response, "content-type").is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"))
 }
 
-pub async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(Failure::of_request)? {
-        if body.len() + chunk.len() > MAX_MESSAGE {
-            return Err(Failure::too_large());
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
+pub async fn body(response: Response) -> Result<Vec<u8>, Failure> {
+    body_within(response, MAX_MESSAGE).await?.ok_or_else(Failure::too_large)
 }
 
 /// The failure for a response that holds no message.

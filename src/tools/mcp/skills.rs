@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::connection::Connection;
 use crate::clients::discovery::document::Document;
 use crate::tools::failure::Failure;
+use crate::util::json;
 
 const MAIN_FILE: &str = "SKILL.md";
 
@@ -28,7 +29,7 @@ pub fn add_tools(skills: &[Value], tools: &mut Vec<Value>) -> HashMap<String, St
         while !taken.insert(name.clone()) {
             name.push('_');
         }
-        let files = files_of(skill).filter_map(|file| file["uri"].as_str()?.strip_prefix(folder));
+        let files = json::items(&skill["resources"]).filter_map(|file| file["uri"].as_str()?.strip_prefix(folder));
         let description = match files.collect::<Vec<_>>().join(", ") {
             listed if listed.is_empty() => "A path in the skill's folder".into(),
             listed => format!("One of {listed}"),
@@ -45,18 +46,13 @@ pub fn add_tools(skills: &[Value], tools: &mut Vec<Value>) -> HashMap<String, St
     uris
 }
 
-fn files_of(skill: &Value) -> impl Iterator<Item = &Value> {
-    skill["resources"].as_array().into_iter().flatten()
-}
-
 /// One file of a skill as a tool's result, checked against what the server says of the skill now.
 pub async fn read(connection: &Connection, uri: &str, arguments: &Map<String, Value>) -> Result<Value, Failure> {
     let by_uri = |uri: &str| Map::from_iter([("uri".into(), uri.into())]);
-    let file =
-        arguments.get("file").map_or(MAIN_FILE.into(), |file| file.as_str().map_or(file.to_string(), str::to_owned));
+    let file = arguments.get("file").map_or(MAIN_FILE.into(), json::as_text);
     let file_uri = format!("{}{}", uri.trim_end_matches(MAIN_FILE), file.trim_start_matches("./"));
     let skill = connection.request("skills/get", by_uri(uri), None).await?["skill"].take();
-    let listed = files_of(&skill).find(|listed| listed["uri"] == file_uri);
+    let listed = json::items(&skill["resources"]).find(|listed| listed["uri"] == file_uri);
     let is_generated = skill["resources"] == "dynamic" && file.split('/').all(|part| part != "..");
     if listed.is_none() && !is_generated {
         return Err(Failure::answered(&format!("the skill {uri} has no file {file:?}").into()));

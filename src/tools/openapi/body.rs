@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use super::style::{Style, as_text};
+use super::style::Style;
+use crate::util::json::as_text;
 use crate::util::{files, lenient_json};
 
 pub const WHOLE_BODY_KEYWORD: &str = "body";

@@ -132,19 +132,12 @@ fn is_local(url: &Url) -> bool {
     }
 }
 
-pub fn check_size(size: u64, limit: usize) -> Result<()> {
-    ensure!(size <= limit as u64, "it is larger than the limit of {}", text::size(limit as u64));
-    Ok(())
+pub fn too_large(limit: usize) -> anyhow::Error {
+    anyhow!("it is larger than the limit of {}", text::size(limit as u64))
 }
 
-pub async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
-    check_size(response.content_length().unwrap_or(0), limit)?;
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(Failure::of_request)? {
-        check_size((body.len() + chunk.len()) as u64, limit)?;
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
+pub async fn body(response: Response, limit: usize) -> Result<Vec<u8>> {
+    http::body_within(response, limit).await?.ok_or_else(|| too_large(limit))
 }
 
 #[cfg(test)]

@@ -31,20 +31,14 @@ struct Part<'a> {
 }
 
 /// Reads JSON, with or without comments, or YAML, and hands the document to `work`.
-pub fn read<T>(bytes: Vec<u8>, work: impl FnOnce(&Document<'_>) -> Result<T>) -> Result<T> {
-    let text = text_of(bytes);
+pub fn read<T>(bytes: &[u8], work: impl FnOnce(&Document<'_>) -> Result<T>) -> Result<T> {
+    // A byte order mark may name another encoding.
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     if let Some(sections) = fields_of(&text) {
         return work(&Document { sections });
     }
     let json = to_plain_json(&text)?;
     work(&Document { sections: fields_of(&json).unwrap_or_default() })
-}
-
-fn text_of(bytes: Vec<u8>) -> String {
-    match encoding_rs::Encoding::for_bom(&bytes) {
-        Some((encoding, _)) => encoding.decode(&bytes).0.into_owned(),
-        None => String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-    }
 }
 
 impl<'a> Document<'a> {
@@ -69,11 +63,7 @@ impl<'a> Document<'a> {
         let mut found: Option<&Part<'a>> = None;
         for step in pointer.split('/').skip(1) {
             let parts = found.map_or(&self.sections, Part::children);
-            found = if step.contains('~') {
-                parts.get(&step.replace("~1", "/").replace("~0", "~"))
-            } else {
-                parts.get(step)
-            };
+            found = parts.get(&step.replace("~1", "/").replace("~0", "~"));
             if found.is_none() {
                 break;
             }
@@ -136,14 +126,4 @@ fn from_yaml(text: &str) -> Result<Value> {
     };
     serde_saphyr::from_str_with_options(text, options)
         .map_err(|error| anyhow!("it is not valid YAML: {}", text::shorten(&error.to_string(), 300)))
-}
-
-/// The items of what should be a list.
-pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-/// The fields of what should be an object.
-pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
 }

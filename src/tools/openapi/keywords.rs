@@ -4,11 +4,12 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
 use super::body::{self, Body, WHOLE_BODY_KEYWORD};
-use super::document::{Document, fields};
+use super::document::Document;
 use super::request::{Parameter, Place};
 use super::schemas::{Properties, SchemaCopier};
 use super::style::Style;
 use crate::tools::schema::{FILE_TYPE, PART_OF};
+use crate::util::json::fields;
 use crate::util::text;
 
 const MEDIA_TYPE_KEYWORD: &str = "content_type";

@@ -11,7 +11,7 @@ mod schemas;
 mod style;
 mod swagger;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -20,7 +20,7 @@ use async_trait::async_trait;
 pub use body::holds_bytes;
 use client::Client;
 use request::Route;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use reqwest::{Method, Request, StatusCode, Url};
 pub use response::plain_value;
 use rmcp::model::ErrorCode;
@@ -28,6 +28,7 @@ use serde_json::{Map, Value};
 
 use super::catalogue::Listing;
 use super::failure::Failure;
+use super::http;
 use super::log::{Log, excerpt};
 use super::source::{ElicitationSender, ListKind, Operation, ToolSource};
 use crate::clients::discovery::ApiEntry;
@@ -51,7 +52,7 @@ impl Api {
     pub async fn open(entry: &ApiEntry, unset: &[String], log: Arc<Log>) -> Result<Self> {
         ensure!(unset.is_empty(), "a variable is missing ({})", unset.join(", "));
         let client = Client::new(log);
-        let headers = header_map(&entry.headers)?;
+        let headers = http::header_map(&entry.headers)?;
         let base_url = entry.base_url.as_deref().map(client::web_address).transpose().context("baseUrl")?;
         let unreadable = || format!("cannot read its document {}", entry.document);
         let (bytes, location) = match entry.document_file() {
@@ -63,7 +64,7 @@ impl Api {
             }
         };
         let connection = operations::Connection { location, base_url, headers: headers.clone() };
-        let read = move || document::read(bytes, |document| operations::read(document, &connection));
+        let read = move || document::read(&bytes, |document| operations::read(document, &connection));
         let read = tokio::task::spawn_blocking(read).await?;
         let (listing, routes) = read.with_context(|| format!("its document {} cannot be used", entry.document))?;
         let mut credentials = Secrets::default();
@@ -109,14 +110,10 @@ impl ToolSource for Api {
     async fn close_and_wait(&self) {}
 }
 
-fn header_map(written: &BTreeMap<String, String>) -> Result<HeaderMap> {
-    written.iter().map(|(name, value)| Ok((HeaderName::try_from(name)?, HeaderValue::try_from(value)?))).collect()
-}
-
 async fn read_file(path: &Path) -> Result<Vec<u8>> {
     let metadata = tokio::fs::metadata(path).await?;
     ensure!(metadata.is_file(), "it is not a file");
-    client::check_size(metadata.len(), MAX_DOCUMENT)?;
+    ensure!(metadata.len() <= MAX_DOCUMENT as u64, client::too_large(MAX_DOCUMENT));
     Ok(tokio::fs::read(path).await?)
 }
 

@@ -7,13 +7,14 @@ use reqwest::header::HeaderMap;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
-use super::document::{Document, RemoteReference, fields, items};
+use super::document::{Document, RemoteReference};
 use super::keywords::Keywords;
 use super::request::{Route, variables_in};
 use super::schemas::SchemaCopier;
 use super::{body, client, swagger};
 use crate::tools::catalogue::{Listing, MAX_LISTED};
 use crate::tools::schema::{self, PYTHON_TYPE};
+use crate::util::json::{as_text, fields, items};
 use crate::util::text;
 
 const METHODS: [&str; 8] = ["get", "head", "options", "post", "put", "patch", "delete", "trace"];
@@ -95,23 +96,22 @@ fn operations_in<'d>(document: &'d Document<'_>) -> Result<Vec<Operation<'d>>> {
 /// The `operationId`, else such as `get_orders_id`. No two are the same.
 fn names_of(operations: &[Operation<'_>]) -> Vec<String> {
     let mut taken = HashSet::new();
-    let own_name = |operation: &Operation<'_>| {
-        let id = operation.fields["operationId"].as_str()?;
-        (!id.is_empty() && taken.insert(id.to_owned())).then(|| id.to_owned())
-    };
-    let own_names: Vec<_> = operations.iter().map(own_name).collect();
-    let mut by_method_and_path = |operation: &Operation<'_>| {
+    let mut names = vec![String::new(); operations.len()];
+    for (operation, name) in operations.iter().zip(&mut names) {
+        if let Some(id) = operation.fields["operationId"].as_str()
+            && taken.insert(id.to_owned())
+        {
+            *name = id.into();
+        }
+    }
+    for (operation, name) in operations.iter().zip(&mut names).filter(|(_, name)| name.is_empty()) {
         let method = operation.method.as_str().to_lowercase();
         let words = operation.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         let plain = [method.as_str()].into_iter().chain(words).collect::<Vec<_>>().join("_");
-        let mut names = [plain.clone()].into_iter().chain((2..).map(|number| format!("{plain}_{number}")));
-        names.find(|name| taken.insert(name.clone())).unwrap_or_default()
-    };
-    operations
-        .iter()
-        .zip(own_names)
-        .map(|(operation, own)| own.unwrap_or_else(|| by_method_and_path(operation)))
-        .collect()
+        *name = text::first_free(&plain, '_', |name| !taken.contains(name));
+        taken.insert(name.clone());
+    }
+    names
 }
 
 impl<'d> Reader<'d, '_> {
@@ -157,7 +157,7 @@ impl<'d> Reader<'d, '_> {
         for variable in variables_in(template) {
             let default = &server["variables"][variable]["default"];
             ensure!(!default.is_null(), "its server's variable {variable} has no default. Give the entry a baseUrl");
-            url = url.replace(&format!("{{{variable}}}"), &default.as_str().map_or(default.to_string(), str::to_owned));
+            url = url.replace(&format!("{{{variable}}}"), &as_text(default));
         }
         let whole = Url::options().base_url(self.connection.location.as_ref()).parse(&url);
         let whole = whole.ok().and_then(|whole| client::web_address(whole.as_str()).ok());

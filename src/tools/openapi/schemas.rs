@@ -3,8 +3,9 @@
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::document::{Document, fields, items};
+use super::document::Document;
 use crate::tools::schema::FILE_TYPE;
+use crate::util::json::{fields, items};
 
 const MAX_DEPTH: usize = 7;
 const MAX_CHOICES: usize = 100;

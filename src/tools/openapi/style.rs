@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::body;
-use super::document::fields;
+use crate::util::json::{as_text, fields};
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// With `allowReserved`. `#`, `&` and `+` are still escaped, or the server would read another value.
@@ -40,11 +40,6 @@ pub fn escaped(text: &str) -> String {
 
 fn escaped_but_reserved(text: &str) -> String {
     text.chars().map(|c| if RESERVED.contains(c) { c.to_string() } else { escaped(&c.to_string()) }).collect()
-}
-
-/// A string as it is, and anything else as JSON.
-pub fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 impl Style {

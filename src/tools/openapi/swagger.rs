@@ -5,7 +5,8 @@ use reqwest::Url;
 use serde_json::{Map, Value, json};
 
 use super::body::{FORM, JSON, MULTIPART};
-use super::document::{Document, items};
+use super::document::Document;
+use crate::util::json::items;
 
 /// Relative, if the document names no host. `location` is where the document came from.
 pub fn server(document: &Document<'_>, location: Option<&Url>) -> Result<Value> {
