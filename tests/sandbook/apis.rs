@@ -114,6 +114,24 @@ fn a_fastapi_service_is_a_server_like_any_other() {
 }
 
 #[test]
+fn an_answer_never_repeats_a_key_of_the_address_or_of_a_cookie() {
+    const ACCOUNT: &str = "023e105f4ecef8ad9ca31a8372d0c353";
+    const SESSION: &str = "5f4dcc3b5aa765d61d8327deb882cf99";
+    let world = World::new();
+    let site = Site::echo(&world);
+    let parameters = json!([{"name": "text", "in": "query"}]);
+    let paths = json!({"/say": {"get": {"operationId": "say", "parameters": parameters}}});
+    let mut shop = entry(&world, "shop.json", document(paths), &site);
+    shop["baseUrl"] = format!("{}/{ACCOUNT}?api_key={TOKEN}&region=eu-west-1", site.url).into();
+    shop["headers"] = json!({"Cookie": format!("zone=eu-west-1; sessionid={SESSION}")});
+    let mut agent = world.set_servers(json!({"shop": shop})).agent(&[]);
+    // In capitals, so that only what the cell holds counts, and not what a reply hides.
+    let answer = agent.ok(&format!("print(mcp_shop.say('{SESSION}')[0].upper())"));
+    assert_eq!(answer, format!("GET /{ACCOUNT}/say?api_key=[secret]&region=eu-west-1&text=[secret]").to_uppercase());
+    site.saw().has(TOKEN).has(SESSION);
+}
+
+#[test]
 fn every_operation_of_githubs_document_lists() {
     let Some(modules) = provided("SANDBOOK_TEST_NODE_MODULES", "GitHub's OpenAPI document") else { return };
     let path = format!("{modules}/@octokit/openapi/generated/api.github.com.json");

@@ -36,6 +36,8 @@ use crate::util::secrets::Secrets;
 use crate::util::{locked, text};
 
 const MAX_DOCUMENT: usize = 40 << 20;
+/// A cookie of this length is a key, whatever its name.
+const MIN_SESSION_ID: usize = 16;
 
 pub struct Api {
     client: Client,
@@ -67,11 +69,7 @@ impl Api {
         let read = move || document::read(&bytes, |document| operations::read(document, &connection));
         let read = tokio::task::spawn_blocking(read).await?;
         let (listing, routes) = read.with_context(|| format!("its document {} cannot be used", entry.document))?;
-        let mut credentials = Secrets::default();
-        for (name, value) in &entry.headers {
-            credentials.add_from(name, value);
-        }
-        Ok(Self { client, headers, credentials, routes, listing: Mutex::new(listing) })
+        Ok(Self { client, headers, credentials: credentials_in(entry), routes, listing: Mutex::new(listing) })
     }
 }
 
@@ -108,6 +106,24 @@ impl ToolSource for Api {
     fn close(&self) {}
 
     async fn close_and_wait(&self) {}
+}
+
+/// The keys that requests carry. An address's path is left out, since answers are full of the ids that stand there.
+fn credentials_in(entry: &ApiEntry) -> Secrets {
+    let mut credentials = Secrets::default();
+    for (name, value) in &entry.headers {
+        credentials.add_from(name, value);
+        if name.eq_ignore_ascii_case("cookie") {
+            for (name, value) in value.split(';').filter_map(|cookie| cookie.trim().split_once('=')) {
+                credentials.add_from(if value.len() >= MIN_SESSION_ID { "cookie" } else { name }, value);
+            }
+        }
+    }
+    for mut url in entry.base_url.iter().chain([&entry.document]).filter_map(|url| client::web_address(url).ok()) {
+        url.set_path("");
+        credentials.add_from("", url.as_str());
+    }
+    credentials
 }
 
 async fn read_file(path: &Path) -> Result<Vec<u8>> {
