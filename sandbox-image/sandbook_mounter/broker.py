@@ -13,20 +13,19 @@ import socket
 import stat
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from .caller import PROC, Caller, Declined, path_to, receive_notice
 from .git import GitOperations
 from .host import INPUT, Host
-from .linux import NEW_MOUNTS, NEW_NETWORK, OWN_ROOT, call, keep_only_capabilities, locate, use_files_as
+from .linux import NEW_MOUNTS, NEW_NETWORK, OWN_ROOT, call, keep_only_capabilities, use_files_as
 from .mounts import Sandbox
 from .open_files import OpenFiles
 from .operations import FILE_MODES, Operations
 from .paths import Tree
 from .repository import Repository
-from .rules import Rules
 from .syscalls import Argument, by_number
 from .writes import Writes
 
@@ -54,14 +53,9 @@ class Broker:
         threading.Thread(target=self.listen, daemon=True).start()
         self.is_listening.wait()
 
-    def set_rules(self, rules: Rules) -> None:
-        self.tree.rules = rules
-
     def clear_set_id(self, path: bytes) -> None:
         """The broker never sets these bits, but the kernel lets any process set them on a file that was opened here."""
-        with suppress(OSError), ExitStack() as opened:
-            file = locate(self.tree.prefix + path, self.tree.writable_root)
-            opened.callback(os.close, file)
+        with suppress(OSError), self.tree.locate(path) as file:
             status = os.fstat(file)
             if stat.S_ISREG(status.st_mode) and status.st_ino in self.tree.given_inodes:
                 os.chmod(path_to(file), status.st_mode & FILE_MODES, dir_fd=PROC)

@@ -10,7 +10,7 @@ import struct
 
 from sandbook_kernel.stopped_calls import WATCHED
 
-from .linux import use_files_as
+from .linux import FileUser, call
 from .syscalls import CWD
 
 RECEIVE, SEND, IS_VALID, ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
@@ -18,29 +18,16 @@ NOTICE = struct.Struct("QIIiIQ6q")
 CONTINUE = AT_THIS_NUMBER = 1
 AS_THE_ANSWER = 2
 PATH_MAX = 4096
+TIMES_SIZE = 32
 # Opened before the broker enters the sandbox, whose own /proc has other numbers.
 PROC = os.open("/proc", os.O_PATH)
+# For looking at the sandbox's processes there, where the broker is another user than they are.
+SANDBOX_USER = FileUser()
 
 
 class Declined(Exception):
     """The broker leaves the call to the kernel. That is safe whatever the caller does to its arguments meanwhile,
     since the sandbox itself cannot write to the folder."""
-
-
-class SandboxUser:
-    """A context for looking at the sandbox's processes in `PROC`, where the broker is another user than they are."""
-
-    ids: tuple[int, int] | None = None
-
-    def __enter__(self) -> None:
-        self.own_ids = self.ids and use_files_as(*self.ids)
-
-    def __exit__(self, *_: object) -> None:
-        if self.own_ids:
-            use_files_as(*self.own_ids)
-
-
-SANDBOX_USER = SandboxUser()
 
 
 def receive_notice(listener: int) -> bytes:
@@ -62,9 +49,12 @@ class Caller:
         self.held.append(descriptor)
         return descriptor
 
-    def answer(self, value: int = 0, error: int = 0, flags: int = 0) -> None:
+    def close_held(self) -> None:
         while self.held:
             os.close(self.held.pop())
+
+    def answer(self, value: int = 0, error: int = 0, flags: int = 0) -> None:
+        self.close_held()
         if not self.has_answer:
             fcntl.ioctl(self.listener, SEND, bytearray(struct.pack("QqiI", self.id, value, -error, flags)))
 
@@ -92,6 +82,10 @@ class Caller:
         descriptor = as_int(descriptor)
         return self.in_proc(b"cwd" if descriptor == CWD else b"fd/%d" % descriptor, os.O_PATH)
 
+    def copy_times(self, address: int, file: int) -> None:
+        """Gives a file the times at that address, or without one the present time."""
+        call("utimensat", PROC, path_to(file), self.read(address, TIMES_SIZE).ljust(TIMES_SIZE) if address else None, 0)
+
     def umask(self) -> int:
         status = os.read(self.in_proc(b"status", os.O_RDONLY), 256)
         return int(status.partition(b"\nUmask:")[2].split()[0], 8)
@@ -106,10 +100,9 @@ class Caller:
                 return number
         return None
 
-    def give(self, descriptor: int, flags: int, number: int | None = None) -> int:
+    def give(self, descriptor: int, flags: int, number: int = 0, how: int = 0) -> int:
         """Returns the number of the caller's copy."""
-        how = 0 if number is None else AT_THIS_NUMBER
-        gift = bytearray(struct.pack("Q4I", self.id, how, descriptor, number or 0, flags & os.O_CLOEXEC))
+        gift = bytearray(struct.pack("Q4I", self.id, how, descriptor, number, flags & os.O_CLOEXEC))
         given: int = fcntl.ioctl(self.listener, ADD_DESCRIPTOR, gift)
         return given
 
@@ -120,14 +113,12 @@ class Caller:
         notice = NOTICE.pack(self.id, thread, 0, self.number, 0, 0, *self.arguments)
         listener = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", self.listener))
         supervisor.sendmsg([notice], [listener], socket.MSG_DONTWAIT)
-        while self.held:
-            os.close(self.held.pop())
+        self.close_held()
 
     def give_and_answer(self, descriptor: int, flags: int) -> int:
         """It wakes the caller once, not twice. But the caller goes on while the broker still has the file open."""
-        gift = bytearray(struct.pack("Q4I", self.id, AS_THE_ANSWER, descriptor, 0, flags & os.O_CLOEXEC))
         try:
-            given: int = fcntl.ioctl(self.listener, ADD_DESCRIPTOR, gift)
+            given = self.give(descriptor, flags, how=AS_THE_ANSWER)
         except OSError as error:
             if error.errno != errno.EINVAL:
                 raise

@@ -12,7 +12,7 @@ import re
 import stat
 
 from .caller import PROC, Caller, Declined, as_int, path_to
-from .linux import call, file_in_memory
+from .linux import failure, file_in_memory
 from .paths import Entry
 from .repository import LOG_LINES, Repository, TemporaryFile
 from .syscalls import REMOVE_FOLDER
@@ -29,10 +29,6 @@ NOTE = re.compile(
 )
 TEMPORARY_INDEX = re.compile(rb"(?:index\.|next-index-)[^/]+")
 MAX_OPEN_LOGS = 64
-
-
-def _fail(number: int) -> OSError:
-    return OSError(number, os.strerror(number))
 
 
 class GitOperations:
@@ -119,7 +115,7 @@ class GitOperations:
     def remove(self, start: int, path: int, flags: int) -> None:
         entry = self._entry(start, path, is_folder=bool(flags & REMOVE_FOLDER))
         if not entry.status:
-            raise _fail(errno.ENOENT)
+            raise failure(errno.ENOENT)
         if flags & REMOVE_FOLDER:
             if not REF.fullmatch(entry.path.removeprefix(b"logs/")):
                 raise Declined
@@ -171,7 +167,7 @@ class GitOperations:
         """For a repository that a group shares. Left to the kernel, an open file could be given a set-id bit."""
         file = self.tree.file(self.caller, start, path)
         if not self.repository.is_temporary(file.status):
-            raise _fail(errno.EROFS)
+            raise failure(errno.EROFS)
         os.chmod(path_to(file.descriptor), mode & 0o666, dir_fd=PROC)
 
     def set_times(self, start: int, path: int, times: int, flags: int) -> None:
@@ -179,5 +175,4 @@ class GitOperations:
         file = self.tree.file(self.caller, start, path, flags)
         if not self.repository.is_temporary(file.status):
             raise Declined
-        from_caller = self.caller.read(times, 32).ljust(32) if times else None
-        call("utimensat", PROC, path_to(file.descriptor), from_caller, 0)
+        self.caller.copy_times(times, file.descriptor)

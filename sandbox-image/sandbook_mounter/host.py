@@ -14,6 +14,8 @@ from queue import SimpleQueue
 INPUT, OUTPUT = 0, 1
 # As an offset: wherever the file ends.
 END = 2**63 - 1
+# Paths travel in hexadecimal.
+JSON = json.JSONEncoder(default=bytes.hex)
 
 
 class Host:
@@ -36,8 +38,8 @@ class Host:
     def has_line(self) -> bool:
         return b"\n" in self.unread
 
-    def write_line(self, line: bytes) -> None:
-        rest = line + b"\n"
+    def write_line(self, line: str) -> None:
+        rest = line.encode() + b"\n"
         with self.output_lock:
             while rest:
                 rest = rest[os.write(OUTPUT, rest) :]
@@ -53,10 +55,9 @@ class Host:
             return line
         return None
 
-    def announce(self, change: bytes, *arguments: bytes | int) -> bool:
+    def announce(self, change: str, *fields: object) -> bool:
         """Raises the host's refusal. True if the host needs to hear no more of writes to that file."""
-        words = [b"%d" % it if isinstance(it, int) else b'"%s"' % it.hex().encode() for it in arguments]
-        self.write_line(b'{"change":{"%s":[%s]}}' % (change, b",".join(words)))
+        self.write_line(JSON.encode({"change": {change: fields if len(fields) > 1 else fields[0]}}))
         answer = None
         while answer is None:
             answer = self.take_line()
@@ -67,5 +68,4 @@ class Host:
     def report(self, files: dict[bytes, int | None], processes: list[int]) -> None:
         """Tells which files the sandbox has open for writing. See `open_files.py`."""
         self.wants_report = False
-        listed = [[path.hex(), start] for path, start in files.items()]
-        self.write_line(json.dumps({"report": {"files": listed, "processes": processes}}).encode())
+        self.write_line(JSON.encode({"report": {"files": list(files.items()), "processes": processes}}))

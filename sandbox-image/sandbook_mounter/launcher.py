@@ -32,36 +32,18 @@ class Launcher:
         # The device and inode of each file and folder that is masked.
         self.masked: set[tuple[int, int]] = set()
 
-    def share(self, is_throwaway: bool, masks: list[Any]) -> None:
-        self.mask(masks)
-        layer_size = self.setup["throwaway_size"] if is_throwaway else None
-        self.ask(kind="workspace", folder=self.folder.hex(), layer_size=layer_size)
-
-    def show(self, request: dict[str, Any]) -> None:
-        for tree in request["trees"]:
-            self.mask_below(tree["path"], tree["masks"])
-            self.ask(kind="share", path=tree["path"])
-        for path, _ in request["links"]:
-            self.ask(kind="link", path=path)
-
-    def mask(self, masks: list[Any]) -> None:
-        self.mask_below(self.folder.hex(), masks)
-
-    def mask_below(self, folder: str, masks: list[Any]) -> None:
-        self.masked = {(device, inode) for device, inode in self.ask(kind="mask", folder=folder, masks=masks)}
-
-    def take_opened(self) -> set[str]:
-        return set(self.ask(kind="opened"))
+    def carry_out(self, request: dict[str, Any]) -> list[str]:
+        self.send(**request, folder=self.setup["folder"], throwaway_size=self.setup["throwaway_size"])
+        if request["kind"] == "opened":
+            return list(self.receive())
+        self.masked = {(device, inode) for device, inode in self.receive()}
+        return []
 
     def start_broker(self, host: Host, tree: Tree) -> Broker:
         self.send(kind="write")
         listener, changes = (socket.recv_fds(self.socket, 1, 1)[1][0] for _ in range(2))
         self.receive()
         return LauncherBroker(host, tree, self.setup, listener, socket.socket(fileno=changes))
-
-    def ask(self, **request: Any) -> Any:
-        self.send(**request)
-        return self.receive()
 
     def send(self, **request: Any) -> None:
         self.socket.sendall(json.dumps(request).encode() + b"\n")
@@ -129,7 +111,7 @@ class HostTree(Tree):
     def file(self, caller: Caller, start: int, address: int, flags: int = 0) -> File:
         try:
             if address in _paths_of(caller):
-                return self.writable(caller, self.find(caller, _paths_of(caller)[address]))[0]
+                return self.writable(caller, self.find(caller, _paths_of(caller)[address]))
             # A write through a descriptor comes with no path.
             file = super().file(caller, start, address, flags)
             self.find(caller, self.prefix + file.path)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # The same on every processor.
 OPEN_TREE, MOVE_MOUNT, OPENAT2, MOUNT_SETATTR = 428, 429, 437, 442
@@ -24,8 +26,20 @@ def call(function: str, *arguments: int | bytes | None) -> int:
     words = [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
     result: int = getattr(libc, function)(*words)
     if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        raise failure(ctypes.get_errno())
     return result
+
+
+def failure(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+@contextmanager
+def closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def file_in_memory() -> int:
@@ -62,3 +76,17 @@ def keep_only_capabilities(*numbers: int) -> None:
 def use_files_as(user: int, group: int) -> tuple[int, int]:
     """For this thread. Returns whom it used them as before."""
     return libc.setfsuid(user), libc.setfsgid(group)
+
+
+class FileUser:
+    """A context in which this thread uses files as a user and a group. Without `ids` it changes nothing."""
+
+    def __init__(self, ids: tuple[int, int] | None = None) -> None:
+        self.ids = ids
+
+    def __enter__(self) -> None:
+        self.own_ids = self.ids and use_files_as(*self.ids)
+
+    def __exit__(self, *_: object) -> None:
+        if self.own_ids:
+            use_files_as(*self.own_ids)

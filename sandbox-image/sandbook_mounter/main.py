@@ -1,6 +1,6 @@
 """Reads a line that sets the mounter up, and then one request a line. `src/sandbox/mounter.rs` is the other end.
 
-It answers each request with `done`, or ends with the reason as its last line.
+It answers each request with `done` and a list of paths, or ends with the reason as its last line.
 """
 
 from __future__ import annotations
@@ -22,9 +22,7 @@ from .repository import Repository
 from .rules import GitRules, Rules
 
 
-def repository_for(request: dict[str, Any], earlier: Repository | None, mounts: Mounts | Launcher) -> Repository | None:
-    if "folder" not in request:
-        return None
+def repository_for(request: dict[str, Any], earlier: Repository | None, mounts: Mounts | Launcher) -> Repository:
     rules = GitRules(bytes.fromhex(request["folder"]), request["patterns"])
     repository = earlier
     if not repository or repository.tree.rules.folder != rules.folder:
@@ -59,25 +57,20 @@ def main() -> None:
     broker = None
     while True:
         request = json.loads(host.requests.get() if broker else host.read_line())
-        opened: set[str] = set()
-        if request["kind"] == "mount":
-            mounts.share(request["is_throwaway"], request["masks"])
-        elif request["kind"] == "mask":
-            mounts.mask(request["masks"])
-        elif request["kind"] == "show":
-            mounts.show(request)
-        elif request["kind"] == "git" and broker:
-            broker.repository = repository_for(request, broker.repository, mounts)
-        elif request["kind"] == "opened":
-            opened = mounts.take_opened()
-        elif request["kind"] == "clear_set_id" and broker:
+        kind = request["kind"]
+        opened = []
+        if kind == "write" and broker:
+            broker.tree.rules = Rules(mounts.folder, request["rules"])
+        elif kind == "write":
+            broker = start_broker(host, mounts, Rules(mounts.folder, request["rules"]))
+        elif kind == "git" and broker:
+            broker.repository = request["rules"] and repository_for(request["rules"], broker.repository, mounts)
+        elif kind == "clear_set_id" and broker:
             for path in request["paths"]:
                 broker.clear_set_id(bytes.fromhex(path))
-        elif broker:
-            broker.set_rules(Rules(mounts.folder, request))
         else:
-            broker = start_broker(host, mounts, Rules(mounts.folder, request))
-        host.write_line(" ".join(["done", *opened]).encode())
+            opened = mounts.carry_out(request)
+        host.write_line("done " + json.dumps(opened))
 
 
 main()

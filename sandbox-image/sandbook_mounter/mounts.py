@@ -6,13 +6,26 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from errno import ELOOP, ENOENT, ENOTDIR
 from functools import cache
 from typing import Any
 
-from .linux import MAPPED, NEW_MOUNTS, NEW_USERS, PLAIN, READ_ONLY, attach, call, change, clone, libc, locate
+from .linux import (
+    MAPPED,
+    NEW_MOUNTS,
+    NEW_USERS,
+    PLAIN,
+    READ_ONLY,
+    FileUser,
+    attach,
+    call,
+    change,
+    clone,
+    closing,
+    libc,
+    locate,
+)
 
 ALL_PRIVATE = 0x4000 | 0x40000
 # Any folder that always exists. It is covered in this process's own namespace only.
@@ -70,6 +83,20 @@ class Mounts:
             )
         return source
 
+    def carry_out(self, request: dict[str, Any]) -> list[str]:
+        """If asked, it gives the paths whose substitutes were opened since the last time."""
+        if request["kind"] == "mount":
+            self.share(request["is_throwaway"], request["masks"])
+        elif request["kind"] == "mask":
+            self.mask(request["masks"])
+        elif request["kind"] == "show":
+            self.show(request["trees"], request["links"])
+        else:
+            opened = self.opened | self.read_opens()
+            self.opened = set()
+            return list(opened)
+        return []
+
     def share(self, is_throwaway: bool, masks: list[Any]) -> None:
         """The sandbox gets the folder and its masks in one step. It can never write to the real files."""
         call("setns", self.own_namespace, NEW_MOUNTS)
@@ -85,24 +112,22 @@ class Mounts:
         attach(view, locate(self.folder))
         self.views.append(view)
 
-    def show(self, request: dict[str, Any]) -> None:
+    def show(self, trees: list[Any], links: list[Any]) -> None:
         """What cannot be put in its place is left out: it is missing, or the sandbox has something else there."""
-        for tree in request["trees"]:
-            path = bytes.fromhex(tree["path"])
+        for tree, masks in trees:
+            path = bytes.fromhex(tree)
             if path in self.trees:
                 call("setns", self.sandbox.mounts, NEW_MOUNTS)
-                self.mask_view(self.trees[path], self.sandbox.mounts, tree["masks"])
+                self.mask_view(self.trees[path], self.sandbox.mounts, masks)
                 continue
             with suppress(OSError):
-                self.trees[path] = self.show_tree(path, tree["masks"])
+                self.trees[path] = self.show_tree(path, masks)
         call("setns", self.sandbox.mounts, NEW_MOUNTS)
         root = _writable_copy_of_root()
-        for path, target in request["links"]:
+        for path, target in links:
             above, name = os.path.split(bytes.fromhex(path))
-            with suppress(OSError), ExitStack() as opened:
-                folder = _closing(opened, _make_folders(above, root))
-                with _as_owner_of(folder):
-                    os.symlink(bytes.fromhex(target) if target else sys.executable, name, dir_fd=folder)
+            with suppress(OSError), closing(_make_folders(above, root)) as folder, _as_owner_of(folder):
+                os.symlink(bytes.fromhex(target) if target else sys.executable, name, dir_fd=folder)
         os.close(root)
 
     def show_tree(self, path: bytes, masks: list[Any]) -> int:
@@ -221,7 +246,7 @@ class Mounts:
             name, os.O_WRONLY | os.O_CREAT, 0o555 if substitute["is_executable"] else 0o444, dir_fd=self.stage
         )
         with open(file, "wb") as writer:
-            writer.write(bytes.fromhex(substitute["content"]))
+            writer.write(substitute["content"].encode())
             writer.truncate()
         if substitute["is_reported"]:
             os.fchdir(self.stage)
@@ -243,16 +268,8 @@ class Mounts:
                 )
 
     def mount_id(self, place: int) -> bytes:
-        description = os.open(str(place), os.O_RDONLY, dir_fd=self.descriptors)
-        facts = os.read(description, 4096)
-        os.close(description)
-        return facts.split(b"mnt_id:")[1].split()[0]
-
-    def take_opened(self) -> set[str]:
-        """The paths whose substitutes were opened since the last call."""
-        opened = self.opened | self.read_opens()
-        self.opened = set()
-        return opened
+        with closing(os.open(str(place), os.O_RDONLY, dir_fd=self.descriptors)) as description:
+            return os.read(description, 4096).split(b"mnt_id:")[1].split()[0]
 
     def read_opens(self) -> set[str]:
         try:
@@ -268,9 +285,8 @@ def _closing(stack: ExitStack, descriptor: int) -> int:
 
 
 def _writable_copy_of_root() -> int:
-    top = locate(b"/")
-    root = clone(top)
-    os.close(top)
+    with closing(locate(b"/")) as top:
+        root = clone(top)
     change(root, remove=READ_ONLY, reach=0)
     return root
 
@@ -286,17 +302,10 @@ def _make_folders(path: bytes, root: int) -> int:
         return os.dup(parent)
 
 
-@contextmanager
-def _as_owner_of(folder: int) -> Iterator[None]:
+def _as_owner_of(folder: int) -> FileUser:
     """Root may have no id in the sandbox's own file systems."""
     owner = os.fstat(folder)
-    group = libc.setfsgid(owner.st_gid)
-    user = libc.setfsuid(owner.st_uid)
-    try:
-        yield
-    finally:
-        libc.setfsuid(user)
-        libc.setfsgid(group)
+    return FileUser((owner.st_uid, owner.st_gid))
 
 
 @cache

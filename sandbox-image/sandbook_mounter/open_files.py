@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import stat
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from sandbook_kernel.stopped_calls import WATCHED
 
 from .caller import PROC, SANDBOX_USER
 from .host import END
-from .linux import locate
+from .linux import closing
 from .paths import Tree
 
 
@@ -79,11 +79,10 @@ class OpenFiles:
 
     def path_of(self, seen: bytes, inode: int) -> bytes | None:
         """Takes the path that Linux gives for an open file. Gives one below the shared folder, if the file has any."""
-        with suppress(OSError), ExitStack() as opened:
-            file = locate(seen, self.tree.writable_root)
-            opened.callback(os.close, file)
-            if seen.startswith(self.tree.prefix) and os.fstat(file).st_ino == inode:
-                return seen[len(self.tree.prefix) :]
+        path = seen.removeprefix(self.tree.prefix)
+        with suppress(OSError), self.tree.locate(path) as file:
+            if path != seen and os.fstat(file).st_ino == inode:
+                return path
         if inode not in self.renamed_by_link:
             return None
         top = self.tree.prefix.lstrip(b"/")
@@ -117,11 +116,8 @@ def _children(process: int) -> list[int]:
 
 
 def _numbers_in(path: bytes) -> list[int]:
-    folder = os.open(path, os.O_RDONLY, dir_fd=PROC)
-    try:
+    with closing(os.open(path, os.O_RDONLY, dir_fd=PROC)) as folder:
         return [int(name) for name in os.listdir(folder)]
-    finally:
-        os.close(folder)
 
 
 def _read(path: bytes) -> bytes:

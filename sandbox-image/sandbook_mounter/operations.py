@@ -8,9 +8,9 @@ import stat
 
 from sandbook_kernel.stopped_calls import number_of
 
-from .caller import PROC, Caller, Declined, as_int, path_to
+from .caller import AT_THIS_NUMBER, PROC, Caller, Declined, as_int, path_to
 from .host import END, Host
-from .linux import call
+from .linux import call, failure
 from .open_files import OpenFiles, unseen_from
 from .paths import Entry, File
 from .syscalls import CWD, FOLLOW, NO_FOLLOW, REMOVE_FOLDER
@@ -20,11 +20,6 @@ FILE_MODES, FOLDER_MODES = 0o1777, 0o3777
 EXECUTABLE = 0o111
 NO_REPLACE, EXCHANGE = 1, 2
 EFFECTIVE_IDS = 0x200
-TIMES_SIZE = 32
-
-
-def _fail(number: int) -> OSError:
-    return OSError(number, os.strerror(number))
 
 
 class Operations:
@@ -45,7 +40,7 @@ class Operations:
         flags = as_int(flags)
         if flags & os.O_TMPFILE == os.O_TMPFILE:
             self.tree.file(self.caller, start, path)
-            raise _fail(errno.EOPNOTSUPP)
+            raise failure(errno.EOPNOTSUPP)
         # Through a folder of the writable mount, the caller could change anything.
         if flags & (os.O_PATH | os.O_DIRECTORY):
             raise Declined
@@ -55,9 +50,9 @@ class Operations:
         if entry.ends_in_slash or (entry.status and not entry.is_a(stat.S_ISREG)):
             raise Declined
         if entry.status and is_exclusive:
-            raise _fail(errno.EEXIST)
+            raise failure(errno.EEXIST)
         if not entry.status and not flags & os.O_CREAT:
-            raise _fail(errno.ENOENT)
+            raise failure(errno.ENOENT)
         if not entry.status:
             os.umask(self.caller.umask())
         replaces_all = not entry.status or flags & os.O_TRUNC
@@ -66,9 +61,9 @@ class Operations:
         watched_number = None if is_plain else self.caller.free_watched_number()
         is_kept_whole = False
         if replaces_all:
-            is_kept_whole = self.host.announce(b"open", entry.path, 0)
+            is_kept_whole = self.host.announce("open", entry.path, 0)
         elif flags & os.O_ACCMODE != os.O_RDONLY and not watched_number:
-            is_kept_whole = self.host.announce(b"open", entry.path, unseen_from(flags))
+            is_kept_whole = self.host.announce("open", entry.path, unseen_from(flags))
         # A lease on the file must not hold the broker up.
         own_flags = flags | os.O_NOFOLLOW | os.O_NONBLOCK
         file = self.caller.hold(os.open(entry.name, own_flags, mode & FILE_MODES, dir_fd=entry.folder))
@@ -83,10 +78,10 @@ class Operations:
         os.set_blocking(file, not flags & os.O_NONBLOCK)
         if watched_number:
             try:
-                return self.caller.give(file, flags, watched_number)
+                return self.caller.give(file, flags, watched_number, AT_THIS_NUMBER)
             except OSError:
                 # The caller has lowered its limit on descriptors.
-                self.host.announce(b"open", entry.path, 0)
+                self.host.announce("open", entry.path, 0)
         if not is_plain:
             self.open_files.may_be_mapped = True
         # A program could not be run while the broker still had it open.
@@ -105,9 +100,9 @@ class Operations:
         entry = self.tree.entry(self.caller, start, path)
         self.judge(entry, entry.is_a(stat.S_ISDIR), moves_or_links=entry.is_a(stat.S_ISLNK))
         if not entry.status:
-            raise _fail(errno.ENOENT)
+            raise failure(errno.ENOENT)
         self.before_losing_name(entry)
-        self.host.announce(b"name", entry.path)
+        self.host.announce("name", entry.path)
         if flags & REMOVE_FOLDER:
             os.rmdir(entry.name, dir_fd=entry.folder)
         else:
@@ -123,11 +118,11 @@ class Operations:
             if is_folder and self.rules.denies_content(source.folder, source.name, target.path):
                 raise Declined
         if new.ends_in_slash and old.status and not old.is_a(stat.S_ISDIR):
-            raise _fail(errno.ENOTDIR)
+            raise failure(errno.ENOTDIR)
         if as_int(flags) not in (0, NO_REPLACE, EXCHANGE):
-            raise _fail(errno.EINVAL)
+            raise failure(errno.EINVAL)
         self.before_losing_name(new)
-        self.host.announce(b"rename", old.path, new.path, flags & EXCHANGE)
+        self.host.announce("rename", old.path, new.path, bool(flags & EXCHANGE))
         call("syscall", number_of("renameat2"), old.folder, old.name, new.folder, new.name, flags)
 
     def link(self, old_start: int, old_path: int, new_start: int, new_path: int, flags: int) -> None:
@@ -136,8 +131,8 @@ class Operations:
             old = self.tree.file(self.caller, old_start, old_path, flags if flags & FOLLOW else flags | NO_FOLLOW)
         except Declined:
             # What is guarded must not gain a name that is not. Programs copy the file on this error.
-            raise _fail(errno.EXDEV) from None
-        self.host.announce(b"attributes", old.path)
+            raise failure(errno.EXDEV) from None
+        self.host.announce("attributes", old.path)
         self.announce_new_name(new)
         os.link(path_to(old.descriptor), new.name, src_dir_fd=PROC, dst_dir_fd=new.folder)
 
@@ -155,8 +150,8 @@ class Operations:
 
     def announce_new_name(self, entry: Entry) -> None:
         if entry.status:
-            raise _fail(errno.EEXIST)
-        self.host.announce(b"name", entry.path)
+            raise failure(errno.EEXIST)
+        self.host.announce("name", entry.path)
 
     def before_losing_name(self, entry: Entry) -> None:
         """The host keeps a removed file by a link, which is not enough while the sandbox can still write to it."""
@@ -167,12 +162,12 @@ class Operations:
         if entry.status.st_ino not in self.open_files.kept_whole:
             self.open_files.scan()
             if entry.status.st_ino in self.open_files.given:
-                self.host.announce(b"open", entry.path, 0)
+                self.host.announce("open", entry.path, 0)
 
     def truncate(self, path: int, size: int) -> None:
         file = self.tree.file(self.caller, CWD, path)
         writer = self.caller.hold(os.open(path_to(file.descriptor), os.O_WRONLY | os.O_NONBLOCK, dir_fd=PROC))
-        self.host.announce(b"write", file.path, max(size, 0), END)
+        self.host.announce("write", file.path, (max(size, 0), END))
         os.ftruncate(writer, size)
 
     def set_mode(self, start: int, path: int, mode: int) -> None:
@@ -185,13 +180,12 @@ class Operations:
         self.tree.file(self.caller, start, path, flags)
 
     def set_times(self, start: int, path: int, times: int, flags: int) -> None:
-        file = path_to(self.announce_attributes(start, path, flags).descriptor)
-        call("utimensat", PROC, file, self.caller.read(times, TIMES_SIZE).ljust(TIMES_SIZE) if times else None, 0)
+        self.caller.copy_times(times, self.announce_attributes(start, path, flags).descriptor)
 
     def set_attribute(self, start: int, path: int, flags: int) -> None:
         """Programs that copy files go on after this error."""
         self.tree.file(self.caller, start, path, flags)
-        raise _fail(errno.EOPNOTSUPP)
+        raise failure(errno.EOPNOTSUPP)
 
     def check_access(self, start: int, path: int, mode: int, flags: int) -> None:
         file = path_to(self.tree.file(self.caller, start, path, flags).descriptor)
@@ -199,5 +193,5 @@ class Operations:
 
     def announce_attributes(self, start: int, path: int, flags: int) -> File:
         file = self.tree.file(self.caller, start, path, flags)
-        self.host.announce(b"attributes", file.path)
+        self.host.announce("attributes", file.path)
         return file

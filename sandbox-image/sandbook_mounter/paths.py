@@ -9,10 +9,11 @@ import os
 import re
 import stat
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from .caller import PROC, Caller, Declined, path_to
-from .linux import locate
+from .linux import closing, locate
 from .rules import Rules, would_make_repository
 from .syscalls import EMPTY_PATH, NO_FOLLOW
 
@@ -52,6 +53,10 @@ class Tree:
         # Of the files that were opened for the sandbox.
         self.given_inodes: set[int] = set()
 
+    def locate(self, path: bytes) -> AbstractContextManager[int]:
+        """Names what is at a path below the shared folder."""
+        return closing(locate(self.prefix + path, self.writable_root))
+
     def file(self, caller: Caller, start: int, address: int, flags: int = 0) -> File:
         """With no address it is the open file `start`."""
         try:
@@ -62,7 +67,7 @@ class Tree:
             if path:
                 no_follow = os.O_NOFOLLOW if flags & NO_FOLLOW else 0
                 seen = caller.hold(os.open(path, os.O_PATH | no_follow, dir_fd=seen))
-            return self.writable(caller, seen)[0]
+            return self.writable(caller, seen)
         except OSError:
             raise Declined from None
 
@@ -83,8 +88,7 @@ class Tree:
             raise Declined from None
         raise Declined
 
-    def writable(self, caller: Caller, seen: int) -> tuple[File, bytes]:
-        """With its path below the shared folder, which ends in a slash unless it is empty."""
+    def writable(self, caller: Caller, seen: int) -> File:
         path = os.readlink(path_to(seen), dir_fd=PROC)
         if not (path + b"/").startswith(self.prefix):
             raise Declined
@@ -96,12 +100,12 @@ class Tree:
             relative, stat.S_ISDIR(status.st_mode)
         ):
             raise Declined
-        return File(descriptor, status, relative[:-1]), relative
+        return File(descriptor, status, relative[:-1])
 
     def writable_entry(
         self, caller: Caller, seen_folder: int, name: bytes, seen: os.stat_result | None, ends_in_slash: bool
     ) -> Entry:
-        folder, above = self.writable(caller, seen_folder)
+        folder = self.writable(caller, seen_folder)
         status = status_of(name, folder.descriptor)
         is_masked = seen and status and not os.path.samestat(seen, status)
         if is_masked or bool(seen) != bool(status):
@@ -110,7 +114,7 @@ class Tree:
             raise Declined
         if status and ends_in_slash and not stat.S_ISDIR(status.st_mode):
             raise Declined
-        return Entry(folder.descriptor, name, above + name, status, ends_in_slash)
+        return Entry(folder.descriptor, name, os.path.join(folder.path, name), status, ends_in_slash)
 
 
 def _beginning(caller: Caller, start: int, path: bytes) -> tuple[int, bytes]:

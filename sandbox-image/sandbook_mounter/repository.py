@@ -7,12 +7,12 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from .caller import PROC, Declined, path_to
 from .git_index import entries
-from .linux import locate
+from .linux import closing
 from .paths import Entry, Tree
 from .rules import GitRules
 
@@ -64,9 +64,7 @@ class Repository:
                 continue
             del self.temporary_files[path]
             above, name = os.path.split(path)
-            with suppress(OSError), ExitStack() as opened:
-                folder = self._open(above, os.O_DIRECTORY)
-                opened.callback(os.close, folder)
+            with suppress(OSError), self.tree.locate(above) as folder:
                 if os.lstat(name, dir_fd=folder).st_ino == file.inode:
                     os.unlink(name, dir_fd=folder)
 
@@ -160,8 +158,7 @@ class Repository:
                     file.write(lines)
 
     def _keep(self, commit: bytes) -> None:
-        refs = self._open(b"refs", os.O_DIRECTORY)
-        try:
+        with self.tree.locate(b"refs") as refs:
             with suppress(FileExistsError):
                 os.mkdir(KEPT, dir_fd=refs)
             ref = KEPT + b"/" + commit
@@ -169,8 +166,6 @@ class Repository:
             with open(os.open(ref + b".lock", flags, 0o666, dir_fd=refs), "wb") as file:
                 file.write(commit + b"\n")
             os.rename(ref + b".lock", ref, src_dir_fd=refs, dst_dir_fd=refs)
-        finally:
-            os.close(refs)
 
     def _value_of(self, ref: bytes) -> bytes:
         if loose := self._read(ref).strip():
@@ -180,10 +175,8 @@ class Repository:
 
     def _checked_out(self, only_elsewhere: bool) -> set[bytes]:
         folders = {b""}
-        with suppress(FileNotFoundError):
-            worktrees = self._open(b"worktrees", os.O_DIRECTORY)
+        with suppress(FileNotFoundError), closing(self._open(b"worktrees", os.O_DIRECTORY)) as worktrees:
             folders.update(b"worktrees/%s/" % os.fsencode(name) for name in os.listdir(worktrees))
-            os.close(worktrees)
         if only_elsewhere:
             folders.discard(self.own_folder)
             if re.search(rb"(?m)^\s*bare\s*=\s*true", self._read(b"config")):
@@ -215,11 +208,8 @@ class Repository:
             return b""
 
     def _open(self, path: bytes, flags: int = os.O_RDONLY) -> int:
-        place = locate(self.tree.prefix + path, self.tree.writable_root)
-        try:
+        with self.tree.locate(path) as place:
             return os.open(path_to(place), flags, dir_fd=PROC)
-        finally:
-            os.close(place)
 
 
 def _is_running(thread: int) -> bool:

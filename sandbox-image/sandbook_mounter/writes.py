@@ -40,7 +40,7 @@ class Writes:
         start = target.status.st_size if target.appends else target.position
         self._announce_range(target, start, start + size)
         # Only the kernel can move the caller's position, so the host cannot know when this write is over.
-        self.host.announce(b"open", target.path, END)
+        self.host.announce("open", target.path, END)
         raise Declined
 
     def write_at(self, descriptor: int, address: int, size: int, offset: int) -> int:
@@ -76,14 +76,14 @@ class Writes:
     def _announce_range(self, target: Target, start: int, end: int) -> None:
         if not 0 <= start <= end:
             raise Declined
-        if self.host.announce(b"write", target.path, start, min(end, END)):
+        if self.host.announce("write", target.path, (start, min(end, END))):
             self.open_files.kept_whole.add(target.status.st_ino)
             raise Declined
 
     def _announce_unseen(self, descriptor: int, start: int) -> NoReturn:
         self.open_files.may_be_mapped = True
         target = self._target(descriptor)
-        if self.host.announce(b"open", target.path, start):
+        if self.host.announce("open", target.path, start):
             self.open_files.kept_whole.add(target.status.st_ino)
         raise Declined
 

@@ -20,7 +20,7 @@ pub struct MountedWorkspace {
 }
 
 /// For the kernel's package `project`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct ProjectView {
     /// The folder of the Python environment that cells are to use.
     pub environment: Option<String>,

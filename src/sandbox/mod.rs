@@ -72,11 +72,6 @@ pub trait Backend: Send + Sync {
         self.capabilities().mounts
     }
 
-    /// Whether it honours the [`PodSettings`].
-    fn makes_pods(&self) -> bool {
-        false
-    }
-
     /// The same backend for another image, if it needs no preparing for that.
     fn with_image(&self, _image: &str) -> Option<Arc<dyn Backend>> {
         None
@@ -225,7 +220,9 @@ fn check_settings(backend: impl Backend + 'static, settings: &SandboxSettings) -
         capabilities.mounts || settings.mounts.is_empty(),
         "the sandbox ({label}) cannot mount the host's folders, so it cannot honour --mount. Choose another --sandbox."
     );
-    if let Some(name) = PodSettings::NAMES.iter().find(|name| !backend.makes_pods() && settings.given.contains(name)) {
+    if settings.kind != SandboxKind::Kubernetes
+        && let Some(name) = PodSettings::NAMES.iter().find(|name| settings.given.contains(name))
+    {
         bail!(
             "the sandbox ({label}) is no pod, so it cannot honour --{name}. Leave that out, or use --sandbox kubernetes."
         );

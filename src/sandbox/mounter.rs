@@ -2,9 +2,7 @@
 //!
 //! The folder is always mounted read-only. Under a write grant the mounter's broker makes each change for the sandbox.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
@@ -13,9 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures::TryStreamExt;
-use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Mutex, mpsc};
@@ -25,6 +22,7 @@ use super::layout::Layout;
 use super::process::{Chunk, Process};
 use crate::protocol::PathPattern;
 use crate::util::files;
+use crate::util::hex_path::HexPath;
 
 /// Its name and its source.
 macro_rules! module {
@@ -68,25 +66,26 @@ pub enum Access {
 }
 
 /// What the sandbox finds in place of a file or a folder.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
 pub enum Mask {
     /// Something that cannot be opened.
     Hidden,
     /// A read-only file. If it `is_reported`, [`Mounter::take_opened`] tells when it was opened.
-    Substitute { content: Vec<u8>, is_executable: bool, is_reported: bool },
+    Substitute { content: String, is_executable: bool, is_reported: bool },
 }
 
 /// By path below the shared folder.
 pub type Masks = BTreeMap<PathBuf, Mask>;
 
 /// What the broker refuses to change, whether or not it exists. Paths are below the shared folder.
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq, Serialize)]
 pub struct WriteRules {
     /// In lower case, and at any depth. One may have a slash in it, or begin with `*`.
     pub names: &'static [&'static str],
-    pub read_only: Vec<PathBuf>,
+    pub read_only: Vec<HexPath>,
     /// These cannot be renamed, nor replaced by a link or another folder.
-    pub pinned: Vec<PathBuf>,
+    pub pinned: Vec<HexPath>,
     /// What the clients deny.
     pub patterns: Vec<Vec<PathPattern>>,
 }
@@ -97,19 +96,19 @@ pub struct HostPaths {
     /// Folders and files, read-only, with the masks below each. No link is on the way to them.
     pub trees: BTreeMap<PathBuf, Masks>,
     /// A link without a target leads to the sandbox's own Python.
-    pub links: Vec<(PathBuf, Option<PathBuf>)>,
+    pub links: Vec<(HexPath, Option<HexPath>)>,
 }
 
 /// The repository that the broker lets git change.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize)]
 pub struct GitRules {
     /// The one that all worktrees share.
-    pub folder: PathBuf,
+    pub folder: HexPath,
     /// The workspace's, below that.
-    pub own_folder: PathBuf,
+    pub own_folder: HexPath,
     pub uses_sha256: bool,
     /// The name and the hash of each blanked copy, which must not be committed.
-    pub stand_ins: Vec<(PathBuf, Vec<u8>)>,
+    pub stand_ins: Vec<(HexPath, String)>,
     /// What the clients deny.
     pub patterns: Vec<Vec<PathPattern>>,
 }
@@ -122,7 +121,6 @@ pub struct Mounter {
     broker: String,
     broker_link: Option<BrokerLink>,
     _reader: AbortOnDropHandle<()>,
-    _exit: Mutex<BoxFuture<'static, Option<i64>>>,
 }
 
 #[derive(Clone)]
@@ -177,13 +175,12 @@ impl Mounter {
             answers,
             broker: files::new_secret()?,
             _reader: AbortOnDropHandle::new(tokio::spawn(read_lines(process.output, send_answer, send_message))),
-            _exit: Mutex::new(process.exit),
         };
         let found = folder.metadata()?;
         let setup = json!({
             "pid": pid,
-            "source": encode(source),
-            "folder": encode(folder),
+            "source": HexPath(source.into()),
+            "folder": HexPath(folder.into()),
             "inode": found.ino(),
             "modified": found.mtime(),
             // Root's sandboxes run as nobody.
@@ -208,68 +205,38 @@ impl Mounter {
     /// A mount hides an earlier one, but cannot take it back from code that holds it open: only a new sandbox can.
     pub async fn mount(&mut self, access: Access, masks: &Masks) -> Result<()> {
         let is_throwaway = access == Access::Throwaway;
-        self.request(json!({"kind": "mount", "is_throwaway": is_throwaway, "masks": encode_masks(masks)})).await?;
-        Ok(())
+        self.request(json!({"kind": "mount", "is_throwaway": is_throwaway, "masks": encode(masks)})).await.map(drop)
     }
 
     pub async fn mask(&mut self, masks: &Masks) -> Result<()> {
-        self.request(json!({"kind": "mask", "masks": encode_masks(masks)})).await?;
-        Ok(())
+        self.request(json!({"kind": "mask", "masks": encode(masks)})).await.map(drop)
     }
 
     /// A tree that it has shown before only gets the masks.
     pub async fn show(&mut self, paths: &HostPaths) -> Result<()> {
-        let tree = |(path, masks): (&PathBuf, &Masks)| json!({"path": encode(path), "masks": encode_masks(masks)});
-        let trees: Vec<_> = paths.trees.iter().map(tree).collect();
-        let links: Vec<_> =
-            paths.links.iter().map(|(path, to)| json!([encode(path), to.as_deref().map(encode)])).collect();
-        self.request(json!({"kind": "show", "trees": trees, "links": links})).await?;
-        Ok(())
+        let trees: Vec<_> = paths.trees.iter().map(|(path, masks)| (HexPath(path.clone()), encode(masks))).collect();
+        self.request(json!({"kind": "show", "trees": trees, "links": paths.links})).await.map(drop)
     }
 
     /// Once writing is allowed. `None` closes the repository again.
     pub async fn allow_git(&mut self, rules: Option<&GitRules>) -> Result<()> {
-        let request = match rules {
-            None => json!({"kind": "git"}),
-            Some(GitRules { folder, own_folder, uses_sha256, stand_ins, patterns }) => json!({
-                "kind": "git",
-                "folder": encode(folder),
-                "own_folder": encode(own_folder),
-                "uses_sha256": uses_sha256,
-                "stand_ins": stand_ins.iter().map(|(name, hash)| [encode(name), hex::encode(hash)]).collect::<Vec<_>>(),
-                "patterns": patterns,
-            }),
-        };
-        self.request(request).await?;
-        Ok(())
+        self.request(json!({"kind": "git", "rules": rules})).await.map(drop)
     }
 
     /// Starts the broker, or changes its rules.
     pub async fn allow_writing(&mut self, rules: &WriteRules) -> Result<()> {
-        let request = json!({
-            "kind": "write",
-            "names": rules.names,
-            "read_only": encode_all(&rules.read_only),
-            "pinned": encode_all(&rules.pinned),
-            "patterns": rules.patterns,
-        });
-        self.request(request).await?;
-        Ok(())
+        self.request(json!({"kind": "write", "rules": rules})).await.map(drop)
     }
 
     /// Takes the set-id bits off those of these files that the sandbox has had open for writing.
-    pub async fn clear_set_id(&mut self, paths: &[PathBuf]) -> Result<()> {
-        self.request(json!({"kind": "clear_set_id", "paths": encode_all(paths)})).await?;
-        Ok(())
+    pub async fn clear_set_id(&mut self, paths: &[HexPath]) -> Result<()> {
+        self.request(json!({"kind": "clear_set_id", "paths": paths})).await.map(drop)
     }
 
     /// The paths whose substitutes were opened since the last call.
-    pub async fn take_opened(&mut self) -> Result<Vec<PathBuf>> {
-        let answer = self.request(json!({"kind": "opened"})).await?;
-        let mut paths: Vec<PathBuf> =
-            answer.split_whitespace().flat_map(hex::decode).map(|path| OsString::from_vec(path).into()).collect();
-        paths.sort();
-        Ok(paths)
+    pub async fn take_opened(&mut self) -> Result<BTreeSet<PathBuf>> {
+        let paths: Vec<HexPath> = serde_json::from_str(&self.request(json!({"kind": "opened"})).await?)?;
+        Ok(paths.into_iter().map(|path| path.0).collect())
     }
 
     /// Returns what follows `done` in the answer.
@@ -307,20 +274,6 @@ async fn read_lines(
     let _ = answers.send(Err(anyhow!("{}", complaint.lines().last().unwrap_or("the mounter ended without a word"))));
 }
 
-fn encode(path: &Path) -> String {
-    hex::encode(path.as_os_str().as_bytes())
-}
-
-fn encode_all(paths: &[PathBuf]) -> Vec<String> {
-    paths.iter().map(|path| encode(path)).collect()
-}
-
-fn encode_masks(masks: &Masks) -> Vec<Value> {
-    let encode_mask = |mask: &Mask| match mask {
-        Mask::Hidden => Value::Null,
-        Mask::Substitute { content, is_executable, is_reported } => {
-            json!({"content": hex::encode(content), "is_executable": is_executable, "is_reported": is_reported})
-        }
-    };
-    masks.iter().map(|(path, mask)| json!([encode(path), encode_mask(mask)])).collect()
+fn encode(masks: &Masks) -> Vec<(HexPath, &Mask)> {
+    masks.iter().map(|(path, mask)| (HexPath(path.clone()), mask)).collect()
 }

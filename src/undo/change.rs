@@ -3,20 +3,29 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+
+use crate::util::hex_path;
+
+/// As the broker announces it.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Change {
     /// Something is made or removed there.
-    Name(PathBuf),
+    Name(#[serde(with = "hex_path")] PathBuf),
     Rename {
+        #[serde(with = "hex_path")]
         from: PathBuf,
+        #[serde(with = "hex_path")]
         to: PathBuf,
         exchanges: bool,
     },
     /// Its mode or times change, or it gains another name.
-    Attributes(PathBuf),
+    Attributes(#[serde(with = "hex_path")] PathBuf),
     /// These bytes are replaced, by a call that has ended when the recorder is next used.
-    Write(PathBuf, Range<u64>),
+    Write(#[serde(with = "hex_path")] PathBuf, Range<u64>),
     /// Until it is closed, the bytes from this offset may change at any time. It may not exist yet.
-    Open(PathBuf, u64),
+    Open(#[serde(with = "hex_path")] PathBuf, u64),
 }
 
 impl Change {
@@ -34,6 +43,4 @@ pub enum Saved {
     Enough,
     /// Further writes to the file need not be announced.
     WholeFile,
-    /// Somebody else has changed the path since it was last recorded, so the change needs a new record.
-    Nothing,
 }

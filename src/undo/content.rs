@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::Metadata;
 
@@ -99,12 +99,7 @@ impl Record {
         if let Some(at) = left.copy {
             return read(self.pack(), at, left.stamp.size).ok();
         }
-        let is_as_left = |path: &&std::path::PathBuf| {
-            tree.look(path)
-                .ok()
-                .flatten()
-                .is_some_and(|found| found.is_file() && self.is_as_left(id, tree, path, &found))
-        };
+        let is_as_left = |path: &&PathBuf| matches!(tree.look(path), Ok(Some(found)) if found.is_file() && self.is_as_left(id, tree, path, &found));
         let source = match file.names_after.iter().find(is_as_left) {
             Some(path) => tree.read(path).ok()?,
             None if self.has_unchanged_link(id) && self.link_to(id).is_file() => File::open(self.link_to(id)).ok()?,

@@ -28,8 +28,8 @@ pub fn changed_through(path: &Path) -> Option<PathBuf> {
 pub fn database_of(path: &Path, tree: &Tree) -> Option<PathBuf> {
     let main = COMPANIONS.iter().find_map(|suffix| without_suffix(path, suffix)).unwrap_or(path.to_owned());
     let has_extension = main.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known));
-    let is_file = tree.look(&main).ok().flatten().is_some_and(|found| found.is_file());
-    let head = if is_file { tree.read(&main).and_then(|file| content::read(&file, 0, 16)).ok() } else { None };
+    let head =
+        if tree.is_file(&main) { tree.read(&main).and_then(|file| content::read(&file, 0, 16)).ok() } else { None };
     let has_mark = head.is_some_and(|head| head == b"SQLite format 3\0" || &head[8..12] == b"DUCK");
     (has_extension || has_mark).then_some(main)
 }
@@ -62,8 +62,9 @@ pub fn openers(path: &Path, tree: &Tree, workspace: &Path) -> BTreeSet<i32> {
 fn with_descriptor_on(path: &Path) -> BTreeSet<i32> {
     use std::os::unix::fs::MetadataExt;
 
+    use crate::util::files::entries;
+
     let Ok(file) = path.symlink_metadata() else { return BTreeSet::new() };
-    let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let leads_to_file = |descriptor: PathBuf| {
         // The name comes first, because looking at a file on a network drive that has gone would hang.
         descriptor.read_link().is_ok_and(|target| target.file_name() == path.file_name())

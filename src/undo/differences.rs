@@ -79,10 +79,9 @@ impl Version<'_> {
             Node::Symlink(target) => Some(target.0.as_os_str().as_bytes().to_vec()),
             &Node::File(id) => {
                 let file = &self.record.files()[id];
-                let sizes = file.original.iter().chain(file.left.iter().map(|left| &left.stamp));
                 // See `Recorder::named`.
                 let has_only_moved = !file.is_rewritten() && !file.is_linked && self.record.extents(id).is_empty();
-                if has_only_moved || sizes.map(|stamp| stamp.size).max()? > limit {
+                if has_only_moved || file.sizes().max()? > limit {
                     None
                 } else if self.is_before {
                     self.record.content_before(id, tree)

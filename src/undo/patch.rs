@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use flate2::write::ZlibEncoder;
-use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use similar::DiffTag;
 
 use super::differences::{self, Difference, Lines, Version};
 use super::record::Record;
 use super::tree::Tree;
+use crate::util::files::git_blob_hash;
 use crate::util::secrets::{Fingerprints, MASK};
 
 const MAX_COMPARED: u64 = 16 << 20;
@@ -157,8 +157,9 @@ impl Patch<'_> {
                 self.line(format!("Binary files {old_name} and {new_name} differ, and hold a {MASK}"));
             }
             None => {
-                let old_id = object_id(old.map(|_| &old_content[..]));
-                let new_id = object_id(new.map(|_| &new_content[..]));
+                let object_id = |content| hex::encode(git_blob_hash(content, false));
+                let old_id = if old.is_some() { object_id(&old_content) } else { "0".repeat(40) };
+                let new_id = if new.is_some() { object_id(&new_content) } else { "0".repeat(40) };
                 self.line(format!("index {old_id}..{new_id}\nGIT binary patch"));
                 self.literal(&new_content);
                 self.literal(&old_content);
@@ -216,9 +217,4 @@ impl Patch<'_> {
         }
         self.line("");
     }
-}
-
-fn object_id(content: Option<&[u8]>) -> String {
-    let Some(content) = content else { return "0".repeat(40) };
-    hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &[format!("blob {}\0", content.len()).as_bytes(), content].concat()))
 }

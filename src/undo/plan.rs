@@ -35,6 +35,7 @@ pub enum Source {
     Copy,
 }
 
+#[derive(Default)]
 pub struct Plan {
     pub restored: BTreeSet<PathBuf>,
     pub kept: BTreeMap<PathBuf, Reason>,
@@ -55,8 +56,7 @@ struct Planner<'a> {
 
 impl Plan {
     pub fn new(record: &Record, tree: &Tree, workspace: &Path, options: &RestoreOptions) -> Result<Self> {
-        let plan =
-            Self { restored: BTreeSet::new(), kept: BTreeMap::new(), sources: BTreeMap::new(), occupied: [].into() };
+        let plan = Self::default();
         let mut planner = Planner { record, tree, options, plan, databases: Vec::new(), hard_links: OnceCell::new() };
         for (path, versions) in record.changes() {
             // A cache that has changed since is somebody else's now.

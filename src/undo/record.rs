@@ -22,13 +22,13 @@ pub type FileId = usize;
 /// A device and an inode.
 pub type Inode = (u64, u64);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CellName {
     pub session: String,
     pub number: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Node {
     Absent,
@@ -37,7 +37,7 @@ pub enum Node {
     File(FileId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
     pub mode: u32,
     pub owner: (u32, u32),
@@ -66,7 +66,7 @@ pub fn inode_of(found: &Metadata) -> Inode {
 }
 
 /// A file as the changes left it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Left {
     pub stamp: Stamp,
     /// Whether its content differs from the original's.
@@ -78,7 +78,7 @@ pub struct Left {
 }
 
 /// A part of a file's original content, which the pack has from `at`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Extent {
     pub offset: u64,
     pub length: u64,
@@ -129,6 +129,11 @@ impl FileState {
 
     pub fn is_rewritten(&self) -> bool {
         self.left.as_ref().is_none_or(|left| left.is_rewritten)
+    }
+
+    /// Before and after, as far as they are known.
+    pub fn sizes(&self) -> impl Iterator<Item = u64> {
+        self.original.iter().chain(self.left.iter().map(|left| &left.stamp)).map(|stamp| stamp.size)
     }
 
     fn has_new_time(&self) -> bool {
@@ -310,10 +315,7 @@ impl Record {
     /// Whether a change is of no interest to a person. It is undone all the same.
     pub fn is_trivial(&self, path: &Path) -> bool {
         let is_empty = |node: &Node| match *node {
-            Node::File(id) => {
-                let file = &self.files[id];
-                file.original.iter().chain(file.left.iter().map(|left| &left.stamp)).all(|stamp| stamp.size == 0)
-            }
+            Node::File(id) => self.files[id].sizes().all(|size| size == 0),
             _ => true,
         };
         // SQLite makes this one even to read.

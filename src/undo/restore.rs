@@ -7,11 +7,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use cap_std::fs::{Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
-use super::change::{Change, Saved};
+use super::change::Change;
 use super::content::{self, SMALL};
 use super::plan::{Plan, Source};
 use super::record::{FileId, Node, Record, Stamp, inode_of};
@@ -67,8 +67,8 @@ impl<'a> Restorer<'a> {
     pub fn run(mut self, keeps_time: impl Fn(&Path) -> bool) -> Result<()> {
         let plan = self.plan;
         let failed = |path: &Path| format!("cannot restore {}", name(path));
-        let is_file = |path: &&PathBuf| self.tree.look(path).ok().flatten().is_some_and(|found| found.is_file());
-        let replaced: BTreeSet<_> = plan.restored.iter().filter(is_file).filter(|path| !keeps_time(path)).collect();
+        let replaced: BTreeSet<_> =
+            plan.restored.iter().filter(|path| self.tree.is_file(path) && !keeps_time(path)).collect();
         let mut staged = Vec::new();
         for (&id, source) in &plan.sources {
             let file = &self.record.files()[id];
@@ -96,8 +96,7 @@ impl<'a> Restorer<'a> {
     }
 
     fn announce(&mut self, change: Change) -> Result<()> {
-        ensure!(self.recorder.prepare(&change)? != Saved::Nothing, "another program is changing it");
-        Ok(())
+        self.recorder.prepare(&change).map(drop)
     }
 
     fn announce_name(&mut self, path: &Path) -> Result<()> {

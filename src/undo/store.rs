@@ -21,7 +21,7 @@ const RECORD_OVERHEAD: u64 = 16 << 10;
 
 pub type RecordId = u64;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Header {
     pub cell: CellName,
     /// Its place among the records.
@@ -118,12 +118,12 @@ impl Store {
     }
 
     fn ids(&self) -> impl Iterator<Item = RecordId> {
-        self.folder.read_dir().into_iter().flatten().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok())
+        files::entries(&self.folder).filter_map(|path| path.file_name()?.to_str()?.parse().ok())
     }
 
     fn size_of(&self, id: RecordId) -> u64 {
-        let entries = self.folder_of(id).read_dir().into_iter().flatten().flatten();
-        entries.flat_map(|entry| entry.metadata()).map(|found| found.len()).sum::<u64>() + self.overhead()
+        let found = files::entries(&self.folder_of(id)).flat_map(|path| path.symlink_metadata());
+        found.map(|found| found.len()).sum::<u64>() + self.overhead()
     }
 
     pub(super) fn overhead(&self) -> u64 {
@@ -168,19 +168,13 @@ impl Store {
         Ok(())
     }
 
-    /// Counts bytes as used. To make room, it drops the oldest cells other than this one, unless that would not do.
-    pub(super) fn reserve(&self, bytes: u64, cell: &CellName) -> Result<()> {
+    /// Counts bytes as used by a record. To make room, it drops the oldest cells other than that record's, unless that
+    /// would not do. An undo may go past the limit.
+    pub(super) fn reserve(&self, bytes: u64, header: &Header) -> Result<()> {
         let mut counters = self.counters()?;
-        if counters.used.saturating_add(bytes) > self.limit {
-            counters.used = self.make_room(bytes, cell)?;
+        if header.under_way.is_none() && counters.used.saturating_add(bytes) > self.limit {
+            counters.used = self.make_room(bytes, &header.cell)?;
         }
-        counters.used += bytes;
-        Ok(counters.save()?)
-    }
-
-    /// For an undo, which is never refused.
-    pub(super) fn reserve_past_limit(&self, bytes: u64) -> Result<()> {
-        let mut counters = self.counters()?;
         counters.used += bytes;
         Ok(counters.save()?)
     }
@@ -192,10 +186,8 @@ impl Store {
         for id in self.ids() {
             by_cell.entry(headers.get(&id).map(|header| &header.cell)).or_default().push(id);
         }
-        let is_in_use = |&id: &RecordId| match File::open(self.folder_of(id).join("log")) {
-            Ok(log) => log.try_lock().is_err(),
-            Err(_) => false,
-        };
+        let is_in_use =
+            |&id: &RecordId| File::open(self.folder_of(id).join("log")).is_ok_and(|log| log.try_lock().is_err());
         let mut used = 0;
         let mut droppable = Vec::new();
         for (owner, ids) in by_cell {

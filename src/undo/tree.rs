@@ -21,7 +21,7 @@ const PASS_THROUGH: OFlag = OFlag::O_PATH;
 const PASS_THROUGH: OFlag = OFlag::O_RDONLY;
 
 /// A path that is stored as a string, or as an array of bytes if it is not UTF-8.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq)]
 pub struct RawPath(pub PathBuf);
 
 impl Serialize for RawPath {
@@ -73,6 +73,10 @@ impl Tree {
                 _ => Err(error),
             },
         }
+    }
+
+    pub fn is_file(&self, path: &Path) -> bool {
+        matches!(self.look(path), Ok(Some(found)) if found.is_file())
     }
 
     pub fn read_link(&self, path: &Path) -> io::Result<PathBuf> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -160,9 +161,8 @@ pub fn set_aside_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn listing(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let mut paths: Vec<_> =
-        paths.filter(|path| is_wanted(&path.extension().unwrap_or_default().to_string_lossy())).collect();
+        entries(folder).filter(|path| is_wanted(&path.extension().unwrap_or_default().to_string_lossy())).collect();
     paths.sort();
     paths
 }
@@ -185,4 +185,25 @@ pub fn new_secret() -> Result<String> {
 
 pub fn unix_milliseconds() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64)
+}
+
+/// The paths directly in a folder, as far as it can be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The inode, the size and the time of the last change.
+pub type Stamp = (u64, u64, i64, i64);
+
+/// It differs after any change to the file.
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+/// The name under which git stores a file with this content.
+pub fn git_blob_hash(content: &[u8], uses_sha256: bool) -> Vec<u8> {
+    let mut blob = ring::digest::Context::new(if uses_sha256 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY });
+    blob.update(format!("blob {}\0", content.len()).as_bytes());
+    blob.update(content);
+    blob.finish().as_ref().into()
 }

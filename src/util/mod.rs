@@ -2,6 +2,7 @@
 
 pub mod env_file;
 pub mod files;
+pub mod hex_path;
 pub mod invisible_chars;
 pub mod json;
 pub mod lenient_json;

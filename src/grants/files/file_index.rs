@@ -18,6 +18,8 @@ use super::watch::Watch;
 use crate::clients::discovery::DeniedPaths;
 use crate::config::{Paths, Settings};
 use crate::sandbox::{Masks, WriteRules};
+use crate::util::files;
+use crate::util::hex_path::HexPath;
 
 const MAX_MASKS: usize = 10_000;
 const SET_ID_BITS: u32 = 0o6000;
@@ -170,11 +172,12 @@ impl FileIndex {
         if has_new_references {
             self.reload_references();
         }
-        if has_new_references || self.masks.has_new() {
+        let new_masks = self.masks.take_new();
+        if has_new_references || !new_masks.is_empty() {
             self.revision += 1;
         }
         ensure!(self.masks.len() <= MAX_MASKS, "it has more than {MAX_MASKS} secrets to hide");
-        Ok(self.masks.take_new())
+        Ok(new_masks)
     }
 
     pub fn look_for_set_id_files(&mut self) {
@@ -182,8 +185,8 @@ impl FileIndex {
     }
 
     /// The files that were found with a set-id bit since the last call.
-    pub fn take_set_id_files(&mut self) -> Vec<PathBuf> {
-        self.set_id_files.iter_mut().flat_map(std::mem::take).collect()
+    pub fn take_set_id_files(&mut self) -> Vec<HexPath> {
+        self.set_id_files.iter_mut().flat_map(std::mem::take).map(HexPath).collect()
     }
 
     fn note_set_id(&mut self, path: &Path) {
@@ -321,10 +324,10 @@ impl FileIndex {
         let host_path = self.paths.workspace.join(link);
         self.guard_place(&host_path, guard);
         // In a client's folder that is a link, the configs are known as such only by way of the link.
-        for entry in std::fs::read_dir(&host_path).into_iter().flatten().flatten() {
-            if let Some(format) = client_config_format(&link.join(entry.file_name())) {
-                self.guard_place(&entry.path(), Guard::Blanked(format));
-                if self.client_configs.insert(entry.path()) {
+        for entry in files::entries(&host_path) {
+            if let Some(format) = client_config_format(&link.join(entry.file_name().unwrap_or_default())) {
+                self.guard_place(&entry, Guard::Blanked(format));
+                if self.client_configs.insert(entry) {
                     self.references = None;
                 }
             }

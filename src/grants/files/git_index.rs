@@ -4,12 +4,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
+use crate::util::files::git_blob_hash;
 
 const HEADER_SIZE: usize = 12;
 const MODIFIED_OFFSET: usize = 8;
 const SIZE_OFFSET: usize = 36;
 const HASH_OFFSET: usize = 40;
+const SHA1_SIZE: usize = 20;
+const SHA256_SIZE: usize = 32;
 /// In the first byte of an entry's flags.
 const ASSUME_UNCHANGED: u8 = 0x80;
 const HAS_MORE_FLAGS: u8 = 0x40;
@@ -38,25 +40,17 @@ impl Entry<'_> {
         // A filter, or a change of line endings, gives the stored file another hash.
         let stamp = [MODIFIED_OFFSET, MODIFIED_OFFSET + 4, SIZE_OFFSET].map(|offset| number(self.fields, offset));
         stamp == [modified.0 as u32, modified.1 as u32, content.len() as u32].map(Some)
-            || blob_hash(content, self.hash().len() == SHA256.output_len()) == self.hash()
+            || git_blob_hash(content, self.hash().len() == SHA256_SIZE) == self.hash()
     }
-}
-
-pub fn blob_hash(content: &[u8], uses_sha256: bool) -> Vec<u8> {
-    let mut blob = Context::new(if uses_sha256 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY });
-    blob.update(format!("blob {}\0", content.len()).as_bytes());
-    blob.update(content);
-    blob.finish().as_ref().into()
 }
 
 /// `None` if it is no index.
 pub fn for_each_entry(index: &[u8], uses_sha256: bool, mut visit: impl FnMut(&Entry)) -> Option<()> {
-    let algorithm = if uses_sha256 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY };
     let version = number(index.strip_prefix(b"DIRC")?, 0)?;
     let mut name = Vec::new();
     let mut start = HEADER_SIZE;
     for _ in 0..number(index, 8)? {
-        let flags = start + HASH_OFFSET + algorithm.output_len();
+        let flags = start + HASH_OFFSET + if uses_sha256 { SHA256_SIZE } else { SHA1_SIZE };
         let flags_end = flags + if index.get(flags)? & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
         let mut at = flags_end;
         // Version 4 gives each name as a change to the end of the one before.

@@ -8,6 +8,7 @@ use cap_std::fs::{Dir, FileType, FileTypeExt, OpenOptions, OpenOptionsExt};
 
 use crate::protocol::PathPattern;
 use crate::sandbox::WriteRules;
+use crate::util::hex_path::HexPath;
 use crate::util::secrets::{self, Format, Sensitive};
 
 /// Programs outside the sandbox obey what these say. They count at any depth, and in any case.
@@ -126,7 +127,7 @@ impl Guards {
         let mut rules = WriteRules { names: READ_ONLY_NAMES, read_only: Vec::new(), pinned: Vec::new(), patterns };
         for (path, guard) in &self.places {
             let list = if *guard == Guard::Pinned { &mut rules.pinned } else { &mut rules.read_only };
-            list.push(path.clone());
+            list.push(HexPath(path.clone()));
         }
         rules
     }
@@ -162,8 +163,8 @@ pub fn client_config_format(path: &Path) -> Option<Format> {
 }
 
 pub enum Blanking {
-    NoSecrets(Vec<u8>),
-    Blanked(Vec<u8>),
+    NoSecrets(String),
+    Blanked(String),
     /// It cannot be read, or is no text.
     Impossible,
 }
@@ -173,7 +174,7 @@ pub fn blank_file(root: &Dir, path: &Path, format: Format) -> Blanking {
     match text {
         Some(text) if (text.len() as u64) < MAX_SETTINGS_SIZE && !text.contains('\0') => {
             let blanked = secrets::blank(&text, format);
-            if blanked == text { Blanking::NoSecrets(text.into()) } else { Blanking::Blanked(blanked.into()) }
+            if blanked == text { Blanking::NoSecrets(text) } else { Blanking::Blanked(blanked) }
         }
         _ => Blanking::Impossible,
     }

@@ -54,10 +54,6 @@ impl MaskList {
         }
     }
 
-    pub fn has_new(&self) -> bool {
-        !self.new.is_empty()
-    }
-
     pub fn take_new(&mut self) -> Masks {
         std::mem::take(&mut self.new)
     }
@@ -92,8 +88,7 @@ impl MaskList {
                 Blanking::NoSecrets(_) if format != Format::Env && !self.masked.contains_key(path) => return false,
                 Blanking::NoSecrets(content) => substitute(content, found, false),
                 Blanking::Blanked(content) if is_opened_by_git(path) => {
-                    let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
-                    substitute([GIT_NOTE.as_bytes(), content].concat(), found, false)
+                    substitute([GIT_NOTE, content.trim_start_matches('\u{feff}')].concat(), found, false)
                 }
                 Blanking::Blanked(content) => substitute(content, found, true),
                 Blanking::Impossible => Mask::Hidden,
@@ -101,17 +96,13 @@ impl MaskList {
             _ => return false,
         };
         self.by_identity.insert(identity(found), guard);
-        self.insert(path, found, mask);
-        true
-    }
-
-    fn insert(&mut self, path: &Path, found: &Metadata, mask: Mask) {
         let changed = if found.is_dir() { (0, 0) } else { (found.ctime(), found.ctime_nsec()) };
         let masked = Masked { identity: identity(found), changed, mask };
         if self.masked.get(path) != Some(&masked) {
             self.new.insert(path.to_owned(), masked.mask.clone());
             self.masked.insert(path.to_owned(), masked);
         }
+        true
     }
 }
 
@@ -119,7 +110,7 @@ fn identity(found: &Metadata) -> Identity {
     (found.ino(), found.created().ok())
 }
 
-fn substitute(content: Vec<u8>, real: &Metadata, is_reported: bool) -> Mask {
+fn substitute(content: String, real: &Metadata, is_reported: bool) -> Mask {
     Mask::Substitute { content, is_executable: real.mode() & 0o100 != 0, is_reported }
 }
 

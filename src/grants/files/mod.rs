@@ -87,16 +87,7 @@ impl Files {
                 Some(mount) => mount,
                 None => self.first_mount(access, &mut state).await?,
             };
-            let mut outcome = mount.catch_up().await;
-            if outcome.is_ok() && mount.access() != access {
-                outcome = mount.mount_as(access).await;
-            }
-            if outcome.is_ok() {
-                outcome = mount.follow_project(has_git_grant).await;
-            }
-            if outcome.is_ok() {
-                outcome = mount.set_variables(self.variables.environment()).await;
-            }
+            let outcome = mount.update(access, has_git_grant, self.variables.environment()).await;
             let view =
                 mount.begin_cell(Store::of(&self.settings), CellName { session: self.session.clone(), number }).await;
             state.mount = Some(mount);

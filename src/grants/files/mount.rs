@@ -67,7 +67,18 @@ impl Mount {
         locked(&self.file_index)
     }
 
-    pub async fn mount_as(&mut self, access: Access) -> Result<()> {
+    /// Brings the sandbox up to what is granted now. After an error its masks may be out of date.
+    pub async fn update(&mut self, access: Access, has_git_grant: bool, variables: Arc<Values>) -> Result<()> {
+        self.catch_up().await?;
+        if self.access != access {
+            self.mount_as(access).await?;
+        }
+        self.has_git_grant = has_git_grant;
+        self.follow_project().await?;
+        self.set_variables(variables).await
+    }
+
+    async fn mount_as(&mut self, access: Access) -> Result<()> {
         if access == Access::Write {
             self.file_index().look_for_set_id_files();
             self.send_write_rules().await?;
@@ -96,12 +107,12 @@ impl Mount {
                 self.mounter.clear_set_id(&set_id_files).await?;
             }
         }
-        self.follow_project(self.has_git_grant).await
+        self.follow_project().await
     }
 
     /// Shows what the project needs from outside the workspace, and opens its repository as far as that is granted.
-    pub async fn follow_project(&mut self, has_git_grant: bool) -> Result<()> {
-        self.has_git_grant = has_git_grant;
+    async fn follow_project(&mut self) -> Result<()> {
+        let has_git_grant = self.has_git_grant;
         let access = self.access;
         if !locked(&self.project).is_outdated(&self.file_index(), access, has_git_grant) {
             return Ok(());
@@ -125,7 +136,7 @@ impl Mount {
         Ok(())
     }
 
-    pub async fn set_variables(&mut self, variables: Arc<Values>) -> Result<()> {
+    async fn set_variables(&mut self, variables: Arc<Values>) -> Result<()> {
         if variables == self.variables {
             return Ok(());
         }
@@ -136,7 +147,7 @@ impl Mount {
 
     fn with_variables(&self, mut masks: Masks) -> Masks {
         if let Some(Mask::Substitute { content, .. }) = masks.get_mut(Path::new(ENV_FILE)) {
-            *content = env_file::with_values(&String::from_utf8_lossy(content), &self.variables).into();
+            *content = env_file::with_values(content, &self.variables);
         }
         masks
     }

@@ -8,6 +8,7 @@ use tokio::task::spawn_blocking;
 use super::Files;
 use crate::kernel::{FileError, FileErrorKind};
 use crate::undo::name;
+use crate::util::files;
 
 const MAX_ENTRIES: usize = 20_000;
 /// The files in a package, or in an environment, are not imported by their own names.
@@ -48,5 +49,5 @@ fn find_module(workspace: &Path, module: &str, most_entries: usize) -> Option<Pa
 }
 
 fn has_python_files(folder: &Path) -> bool {
-    folder.read_dir().into_iter().flatten().flatten().any(|entry| entry.path().extension() == Some("py".as_ref()))
+    files::entries(folder).any(|path| path.extension() == Some("py".as_ref()))
 }

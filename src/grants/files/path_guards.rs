@@ -46,7 +46,7 @@ impl PathGuards {
         let treatment = match real.strip_prefix(&self.workspace) {
             Ok(path) => match self.file_index.masks().over(path) {
                 Some(Mask::Hidden) => Treatment::Hidden,
-                Some(Mask::Substitute { content, .. }) => Treatment::Blanked(content.clone()),
+                Some(Mask::Substitute { content, .. }) => Treatment::Blanked(content.clone().into()),
                 None if self.file_index.guards().is_read_only(path) => Treatment::ReadOnly,
                 None => Treatment::Open,
             },
@@ -74,7 +74,7 @@ impl PathGuards {
         };
         match blanking {
             Some(Blanking::Impossible) => Treatment::Hidden,
-            Some(Blanking::Blanked(content)) => Treatment::Blanked(content),
+            Some(Blanking::Blanked(content)) => Treatment::Blanked(content.into()),
             _ if guards.is_read_only(path) => Treatment::ReadOnly,
             _ => Treatment::Open,
         }

@@ -1,14 +1,14 @@
 //! What sandbook and the clients keep outside any project, in case a workspace holds some of it after all.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::guards::{Guard, Guards, READ_ONLY_NAMES, client_config_format, resolved};
 use crate::clients::{CLIENTS, choose};
 use crate::config::{Settings, variable};
-use crate::util::files;
+use crate::util::files::{self, entries};
 use crate::util::secrets::Format;
 
 /// Among the many files in a client's own folder, its configs have one of these in their names.
@@ -69,8 +69,4 @@ fn user_files(settings: &Settings) -> Vec<PathBuf> {
     let of_clients = of_clients.map(|(base, pattern)| base.join(pattern.split('*').next().unwrap_or_default()));
     let all = of_clients.chain(settings.config.clone());
     all.filter_map(|path| Some(std::path::absolute(path).ok()?.components().collect())).collect()
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -2,10 +2,7 @@
 //! `sandbook_mounter/host.py` is the other end. The work blocks, so it has a thread of its own.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::protocol::ChangedFiles;
 use crate::sandbox::BrokerLink;
 use crate::undo::{self, CellName, Change, Openers, Recorder, Saved, Store};
+use crate::util::hex_path::HexPath;
 
 /// A file is recorded as the cell left it soon after it is closed, so that the person's next edit is told apart.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -76,18 +74,8 @@ impl Recording {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Message {
-    Change(Announcement),
+    Change(Change),
     Report(Report),
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Announcement {
-    Name([HexPath; 1]),
-    Rename(HexPath, HexPath, u8),
-    Attributes([HexPath; 1]),
-    Write(HexPath, u64, u64),
-    Open(HexPath, u64),
 }
 
 #[derive(Default, Deserialize)]
@@ -95,30 +83,6 @@ struct Report {
     /// Those that the sandbox has open for writing, each with the offset from which it can change them unannounced.
     files: Vec<(HexPath, Option<u64>)>,
     processes: Vec<i32>,
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct HexPath(PathBuf);
-
-impl TryFrom<String> for HexPath {
-    type Error = hex::FromHexError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Ok(Self(OsString::from_vec(hex::decode(text)?).into()))
-    }
-}
-
-impl From<Announcement> for Change {
-    fn from(announcement: Announcement) -> Self {
-        match announcement {
-            Announcement::Name([path]) => Self::Name(path.0),
-            Announcement::Rename(from, to, flag) => Self::Rename { from: from.0, to: to.0, exchanges: flag != 0 },
-            Announcement::Attributes([path]) => Self::Attributes(path.0),
-            Announcement::Write(path, start, end) => Self::Write(path.0, start..end),
-            Announcement::Open(path, start) => Self::Open(path.0, start),
-        }
-    }
 }
 
 struct Worker {
@@ -180,7 +144,7 @@ impl Worker {
                 self.report = report;
                 return true;
             }
-            Ok(Message::Change(announcement)) => self.answer(&announcement.into()),
+            Ok(Message::Change(change)) => self.answer(&change),
             Err(_) => libc::EIO.to_string(),
         };
         self.broker.send(answer).await;
@@ -195,7 +159,7 @@ impl Worker {
         self.may_have_open_files = true;
         let error = match self.prepare(change) {
             Ok(Saved::WholeFile) => return "whole".into(),
-            Ok(_) => return "go".into(),
+            Ok(Saved::Enough) => return "go".into(),
             Err(error) => error,
         };
         let kind = error.downcast_ref().map(io::Error::kind);
@@ -217,11 +181,10 @@ impl Worker {
 
     fn prepare(&mut self, change: &Change) -> Result<Saved> {
         self.resume();
-        if let Some(recorder) = self.recorders.last_mut() {
-            let saved = recorder.prepare(change)?;
-            if saved != Saved::Nothing {
-                return Ok(saved);
-            }
+        if let Some(recorder) = self.recorders.last_mut()
+            && let Some(saved) = recorder.try_prepare(change)?
+        {
+            return Ok(saved);
         }
         self.recorders.push_mut(Recorder::for_cell(&self.store, self.cell.clone())?).prepare(change)
     }

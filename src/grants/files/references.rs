@@ -1,7 +1,7 @@
 //! The files that git's and the clients' settings point to: included configs, folders of hooks, and scripts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -11,6 +11,7 @@ use super::guards::{Guard, has_read_only_name, resolved};
 use crate::clients::discovery::document::{Document, read_regular};
 use crate::clients::system_root;
 use crate::config::{Paths, variable};
+use crate::util::files::{Stamp, entries, stamp};
 use crate::util::secrets::Format;
 
 /// Git's own limit.
@@ -30,9 +31,6 @@ const HOOK_MANAGERS: [(&str, &[&str]); 2] = [
     ),
 ];
 
-/// The inode, the size and the time of the last change.
-pub type Stamp = Option<(u64, u64, i64, i64)>;
-
 #[derive(Clone)]
 pub struct Repository {
     pub work_tree: PathBuf,
@@ -51,7 +49,7 @@ pub struct References {
     guarded: BTreeSet<(PathBuf, Guard)>,
     repositories: Vec<Repository>,
     /// All that was read, or looked for.
-    stamps: BTreeMap<PathBuf, Stamp>,
+    stamps: BTreeMap<PathBuf, Option<Stamp>>,
 }
 
 impl References {
@@ -268,11 +266,6 @@ impl References {
 
     fn list(&mut self, folder: &Path) -> Vec<PathBuf> {
         self.note(folder);
-        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+        entries(folder).collect()
     }
-}
-
-pub fn stamp(path: &Path) -> Stamp {
-    let found = path.metadata().ok()?;
-    Some((found.ino(), found.size(), found.ctime(), found.ctime_nsec()))
 }

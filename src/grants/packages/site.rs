@@ -46,11 +46,11 @@ impl Contents {
 }
 
 impl Distribution {
-    fn files(&self) -> impl Iterator<Item = PathBuf> + use<> {
+    fn files(&self) -> Vec<PathBuf> {
         let record = fs::read_to_string(self.info.join("RECORD")).unwrap_or_default();
         let paths = record.lines().filter_map(|line| line.rsplitn(3, ',').last());
         // pip records scripts from where they lay before it moved them.
-        paths.map(|path| path.trim_matches('"').trim_start_matches("../").into()).collect::<Vec<_>>().into_iter()
+        paths.map(|path| path.trim_matches('"').trim_start_matches("../").into()).collect()
     }
 }
 

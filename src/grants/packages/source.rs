@@ -204,6 +204,6 @@ pub async fn forget_wheels(folder: PathBuf, names: Vec<String>) -> Result<()> {
     let is_named = move |path: &Path| {
         package_of(&path.file_name().unwrap_or_default().to_string_lossy()).is_some_and(|name| names.contains(&name))
     };
-    let paths = move || folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    Ok(spawn_blocking(move || paths().filter(|path| is_named(path)).try_for_each(std::fs::remove_file)).await??)
+    Ok(spawn_blocking(move || files::entries(&folder).filter(|path| is_named(path)).try_for_each(std::fs::remove_file))
+        .await??)
 }

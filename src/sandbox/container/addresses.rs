@@ -7,6 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::config::{SandboxKind, variable};
+use crate::util::files;
 
 /// An engine that the user chose is the only one tried, so that cells never land on another.
 pub fn to_try(kind: SandboxKind) -> Result<Vec<String>> {
@@ -63,9 +64,8 @@ fn podman_sockets(home: &Path) -> Vec<PathBuf> {
 
 /// `podman` itself is not asked, since an app from the Dock has no `PATH` that leads to it.
 fn of_podman_machines(data: &Path, temporary: &Path) -> Vec<PathBuf> {
-    let entries = temporary.join("podman").read_dir().into_iter().flatten().flatten();
-    let named = entries.filter(|entry| entry.file_name().to_string_lossy().ends_with("-api.sock"));
-    let mut sockets: Vec<_> = named.map(|entry| entry.path()).collect();
+    let mut sockets: Vec<_> = files::entries(&temporary.join("podman")).collect();
+    sockets.retain(|socket| socket.to_string_lossy().ends_with("-api.sock"));
     sockets.sort();
     // A link to the socket of the machine that has claimed it.
     sockets.insert(0, data.join("containers/podman/machine/podman.sock"));

@@ -43,13 +43,8 @@ impl Containers {
         let tmpfs = layout.scratch.iter().map(|(folder, size)| {
             (folder.display().to_string(), format!("rw,exec,nosuid,nodev,mode=1777,size={size},{owner}"))
         });
-        let mounts = layout.mounts.iter().map(|mount| Mount {
-            source: Some(mount.host.display().to_string()),
-            target: Some(mount.guest.display().to_string()),
-            typ: Some(MountType::BIND),
-            read_only: Some(!mount.writable),
-            ..Default::default()
-        });
+        let mounts =
+            layout.mounts.iter().map(|mount| bind(&mount.host, mount.guest.display().to_string(), mount.writable));
         let mut security = vec!["no-new-privileges".to_owned()];
         if layout.uses_host_files {
             // SELinux would refuse the user's files unless they were relabelled, which would change them for good.
@@ -137,6 +132,16 @@ impl Containers {
     }
 }
 
+fn bind(source: &Path, target: String, is_writable: bool) -> Mount {
+    Mount {
+        source: Some(source.display().to_string()),
+        target: Some(target),
+        typ: Some(MountType::BIND),
+        read_only: Some(!is_writable),
+        ..Default::default()
+    }
+}
+
 /// Podman joins a mount's fields with commas and splits them again, which would turn part of a path into an option.
 fn keep_commas_in_paths(config: &mut HostConfig) -> Result<()> {
     let paths_of = |mount: &Mount| [&mount.source, &mount.target].map(|path| path.clone().unwrap_or_default());
@@ -220,7 +225,7 @@ impl Sandbox for Running {
 
     async fn start_mounter(&self, folder: &Path, git_folder: Option<&Path>) -> Result<Mounter> {
         let pid = self.container.pid().await?;
-        let body = mounter::body(self.backend.plain_body(), PYTHON, folder, git_folder);
+        let body = mounter::body(self.backend.plain_body(), folder, git_folder);
         let (helper, process) = self.backend.launch(body).await?;
         let earlier = self.mounter.lock().await.replace(helper);
         if let Some(earlier) = earlier {

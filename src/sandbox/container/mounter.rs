@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType};
+use bollard::models::{ContainerCreateBody, HostConfig};
 
+use super::{PYTHON, bind};
 use crate::sandbox::Mounter;
 
 /// Where it sees the folder to share.
@@ -15,20 +16,9 @@ const CAPABILITIES: [&str; 9] =
     ["SYS_ADMIN", "SYS_CHROOT", "SYS_PTRACE", "SETUID", "SETGID", "SETFCAP", "CHOWN", "DAC_OVERRIDE", "FOWNER"];
 
 /// `plain` is a container with no network and nothing mounted.
-pub fn body(
-    plain: ContainerCreateBody,
-    python: &'static str,
-    folder: &Path,
-    git_folder: Option<&Path>,
-) -> ContainerCreateBody {
-    let bind = |source: &Path, target: String| Mount {
-        source: Some(source.display().to_string()),
-        target: Some(target),
-        typ: Some(MountType::BIND),
-        ..Default::default()
-    };
-    let mut mounts = vec![bind(folder, SOURCE.into())];
-    mounts.extend(git_folder.map(|folder| bind(folder, format!("{HOST_ROOT}{}", folder.display()))));
+pub fn body(plain: ContainerCreateBody, folder: &Path, git_folder: Option<&Path>) -> ContainerCreateBody {
+    let mut mounts = vec![bind(folder, SOURCE.into(), true)];
+    mounts.extend(git_folder.map(|folder| bind(folder, format!("{HOST_ROOT}{}", folder.display()), true)));
     let security = ["no-new-privileges", "apparmor=unconfined", "seccomp=unconfined", "label=disable"];
     let host_config = HostConfig {
         mounts: Some(mounts),
@@ -39,7 +29,7 @@ pub fn body(
         ..plain.host_config.unwrap_or_default()
     };
     ContainerCreateBody {
-        entrypoint: Some([python].into_iter().chain(Mounter::arguments()).map(str::to_owned).collect()),
+        entrypoint: Some([PYTHON].into_iter().chain(Mounter::arguments()).map(str::to_owned).collect()),
         user: Some("0:0".into()),
         working_dir: Some("/".into()),
         host_config: Some(host_config),

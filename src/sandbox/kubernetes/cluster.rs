@@ -12,7 +12,7 @@ use kube::{Client, Config};
 use serde_json::{Value, json};
 use url::form_urlencoded::Serializer;
 
-use super::{channels, self_signed};
+use super::{channels, client};
 use crate::config::{parse_object_name, variable};
 use crate::sandbox::Process;
 use crate::util::text;
@@ -48,7 +48,7 @@ impl Cluster {
         let namespace = namespace.unwrap_or(config.default_namespace.trim());
         let namespace = parse_object_name(namespace).with_context(|| format!("{namespace:?} is no namespace"))?;
         // A credential plugin runs here.
-        let client = tokio::task::spawn_blocking(|| self_signed::client(config)).await?;
+        let client = tokio::task::spawn_blocking(|| client::new(config)).await?;
         let client =
             client.map_err(|error| anyhow!("cannot sign in to the cluster at {address}: {}", cause(&error)))?;
         Ok(Self { client, address, namespace })

@@ -2,13 +2,13 @@
 //! It writes their manifests, keeps some warm, runs commands in them, and deletes those that have ended.
 
 mod channels;
+mod client;
 mod cluster;
 mod ended_pods;
 mod lifecycle;
 mod manifest;
 mod pod;
 mod pool;
-mod self_signed;
 mod shell;
 mod status;
 
@@ -85,10 +85,6 @@ impl Backend for Pods {
             execs: true,
             limits: LIMITS.into(),
         }
-    }
-
-    fn makes_pods(&self) -> bool {
-        true
     }
 
     fn with_image(&self, image: &str) -> Option<Arc<dyn Backend>> {

@@ -9,13 +9,12 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{Pid, getpgid};
 
-use super::caller::{Answer, Caller};
+use super::caller::{Answer, Caller, DONE, PROCEED};
 use super::files::Files;
 use super::network::Network;
 use super::process_tree::ProcessTree;
 use crate::util::locked;
 
-const DONE: io::Result<Answer> = Ok(Answer::Done(0));
 /// From Linux 6.6. The caller and the broker take turns, so they are best kept on one processor.
 const SET_FLAGS: libc::Ioctl = 0x4008_2104;
 const WAKE_ON_SAME_PROCESSOR: u64 = 1;
@@ -69,7 +68,7 @@ impl Broker<'_> {
         if target == tree.first() && target != caller.thread().0 {
             DONE
         } else if target == 0 || tree.has(target) {
-            Ok(Answer::Proceed)
+            PROCEED
         } else if tree.had(target) {
             DONE
         } else {
@@ -86,6 +85,6 @@ impl Broker<'_> {
         }
         // The sandbox has sessions of its own, so a group is wholly inside or wholly outside.
         let is_inside = tree.processes().into_iter().any(|process| group_of(process) == Ok(group));
-        if is_inside { Ok(Answer::Proceed) } else { Err(Errno::ESRCH.into()) }
+        if is_inside { PROCEED } else { Err(Errno::ESRCH.into()) }
     }
 }

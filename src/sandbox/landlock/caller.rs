@@ -1,11 +1,14 @@
 //! A thread that waits in a system call for the broker's answer.
 
+use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::{fs, io};
 
 use nix::errno::Errno;
 
 use super::thread::Thread;
+
+pub const DONE: io::Result<Answer> = Ok(Answer::Done(0));
+pub const PROCEED: io::Result<Answer> = Ok(Answer::Proceed);
 
 pub enum Answer {
     /// The kernel carries the call out. The caller can change its memory until then, so nothing that was read from
@@ -67,11 +70,6 @@ impl Caller {
         unsafe { std::slice::from_raw_parts((&raw const self.notice).cast(), size_of_val(&self.notice)) }
     }
 
-    /// Reads what an argument points to, as far as there is memory.
-    pub fn read<const SIZE: usize>(&self, place: usize) -> io::Result<[u8; SIZE]> {
-        self.thread().read(self.notice.data.args[place])
-    }
-
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         let listener = self.listener.as_raw_fd();
         // Else the thread has ended, and its number may be a stranger's.
@@ -80,16 +78,9 @@ impl Caller {
         self.thread().write(address, bytes)
     }
 
-    /// Such as `O_NONBLOCK` and `O_CLOEXEC`.
-    pub fn flags_of(&self, fd: RawFd) -> io::Result<i32> {
-        let facts = fs::read_to_string(self.thread().in_proc(format!("fdinfo/{fd}"))).unwrap_or_default();
-        let flags = facts.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
-        Ok(flags.ok_or(Errno::EBADF)?)
-    }
-
-    /// Gives it a copy of a descriptor, under a free number or in the place of one of its own.
-    pub fn give(&self, fd: BorrowedFd, place: Option<RawFd>, flags: i32) -> io::Result<i64> {
-        self.add_descriptor(fd, place.unwrap_or(0), flags, place.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32))
+    /// Puts a copy of a descriptor in the place of one of its own.
+    pub fn replace(&self, own: RawFd, fd: BorrowedFd, flags: i32) -> io::Result<()> {
+        self.add_descriptor(fd, own, flags, libc::SECCOMP_ADDFD_FLAG_SETFD as u32)
     }
 
     /// Gives it a copy of a descriptor, whose number is the call's result.
@@ -98,7 +89,7 @@ impl Caller {
         Ok(Answer::Elsewhere)
     }
 
-    fn add_descriptor(&self, fd: BorrowedFd, place: RawFd, flags: i32, how: u32) -> io::Result<i64> {
+    fn add_descriptor(&self, fd: BorrowedFd, place: RawFd, flags: i32, how: u32) -> io::Result<()> {
         let gift = libc::seccomp_notif_addfd {
             id: self.notice.id,
             flags: how,
@@ -107,7 +98,7 @@ impl Caller {
             newfd_flags: (flags & libc::O_CLOEXEC) as u32,
         };
         // SAFETY: the structure outlives the request.
-        Ok(Errno::result(unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &gift) })?
-            .into())
+        Errno::result(unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &gift) })?;
+        Ok(())
     }
 }

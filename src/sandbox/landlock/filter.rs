@@ -88,21 +88,19 @@ pub fn apply() -> Result<OwnedFd> {
     hand_to_broker(judged)
 }
 
-/// The kernel's `stopped_calls.py` has the same cases.
+/// The kernel's `stopped_calls.py` has the same cases, as a test checks.
 fn writes_that_undo_must_see() -> Vec<(c_long, Cases)> {
     let watched = |place| masked(place, WATCHED_BITS, FIRST_WATCHED);
-    let has = |place, flag: c_int| masked(place, flag as u64, flag);
-    let command = |value: c_int| (1, SeccompCmpOp::Eq, value as u64);
     let mut calls = vec![
         (SYS_ftruncate, Vec::new()),
-        (SYS_pwritev2, vec![vec![watched(0)], vec![(5, SeccompCmpOp::Ne, 0)]]),
+        (SYS_pwritev2, vec![vec![watched(0)], vec![is_not(5, 0)]]),
         (SYS_mmap, vec![vec![watched(4), has(2, PROT_WRITE), has(3, MAP_SHARED)]]),
         (
             SYS_fcntl,
             vec![
-                vec![watched(0), command(F_DUPFD)],
-                vec![watched(0), command(F_DUPFD_CLOEXEC)],
-                vec![command(F_SETFL), masked(2, O_APPEND as u64, 0)],
+                vec![watched(0), is(1, F_DUPFD)],
+                vec![watched(0), is(1, F_DUPFD_CLOEXEC)],
+                vec![is(1, F_SETFL), masked(2, O_APPEND as u64, 0)],
             ],
         ),
     ];
@@ -114,9 +112,6 @@ fn writes_that_undo_must_see() -> Vec<(c_long, Cases)> {
 }
 
 fn forbidden_uses() -> Vec<(c_long, Cases)> {
-    let is = |place, value: c_int| (place, SeccompCmpOp::Eq, value as u64);
-    let is_not = |place, value: c_int| (place, SeccompCmpOp::Ne, value as u64);
-    let has = |place, flag: c_int| masked(place, flag as u64, flag);
     let other_kinds = |allowed: &[c_int]| -> Cases {
         (0..16).filter(|kind| !allowed.contains(kind)).map(|kind| vec![masked(1, SOCKET_KIND, kind)]).collect()
     };
@@ -150,6 +145,18 @@ fn forbidden_uses() -> Vec<(c_long, Cases)> {
     // Landlock does not judge an open that is for neither reading nor writing.
     uses.extend(processor::OPENS.iter().map(|&(call, flags)| (call, vec![vec![has(flags, ACCESS_MODE as c_int)]])));
     uses
+}
+
+fn is(place: u8, value: c_int) -> Condition {
+    (place, SeccompCmpOp::Eq, value as u64)
+}
+
+fn is_not(place: u8, value: c_int) -> Condition {
+    (place, SeccompCmpOp::Ne, value as u64)
+}
+
+fn has(place: u8, flag: c_int) -> Condition {
+    masked(place, flag as u64, flag)
 }
 
 fn masked(place: u8, mask: u64, value: c_int) -> Condition {
@@ -190,5 +197,40 @@ fn hand_to_broker(rules: Rules) -> Result<OwnedFd> {
     unsafe {
         let listener = Errno::result(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program))?;
         Ok(OwnedFd::from_raw_fd(listener as i32))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    /// An argument's place, some of its bits, and their value. Without a value, any of them is set.
+    type Test = (u8, u64, Option<u64>);
+
+    #[test]
+    fn undo_sees_the_same_writes_as_in_the_other_sandboxes() {
+        let printing = "
+import json
+names = list(NUMBERS)
+on_descriptors = names[names.index('write'):]
+print(json.dumps({number_of(name): CASES.get(name, []) for name in on_descriptors if number_of(name)}))";
+        let code = [include_str!("../../../sandbox-image/sandbook_kernel/stopped_calls.py"), printing].concat();
+        let printed = std::process::Command::new("python3").args(["-I", "-c", &code]).output().unwrap();
+        let mut expected: BTreeMap<c_long, Vec<Vec<Test>>> = serde_json::from_slice(&printed.stdout).unwrap();
+        // This sandbox refuses those.
+        expected.retain(|call, _| !UNSUPPORTED.contains(call) && *call != SYS_ioctl);
+
+        let as_test = |(place, comparison, value): Condition| match comparison {
+            SeccompCmpOp::MaskedEq(bits) if bits == value => (place, bits, None),
+            SeccompCmpOp::MaskedEq(bits) => (place, bits, Some(value)),
+            SeccompCmpOp::Ne if value == 0 => (place, u32::MAX.into(), None),
+            SeccompCmpOp::Eq => (place, u32::MAX.into(), Some(value)),
+            other => panic!("{other:?} {value}"),
+        };
+        let as_tests = |cases: Cases| cases.into_iter().map(|case| case.into_iter().map(as_test).collect()).collect();
+        let own = writes_that_undo_must_see().into_iter().map(|(call, cases)| (call, as_tests(cases)));
+        assert_eq!(own.collect::<BTreeMap<_, Vec<Vec<Test>>>>(), expected);
     }
 }

@@ -1,16 +1,13 @@
 //! A sandbox's private folders on disk.
 
 use std::fs::{self, File, Metadata, Permissions};
-use std::io;
-use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
-use nix::sys::stat::Mode;
 use serde::{Deserialize, Serialize};
 
+use super::handles::{handle, path_to};
 use crate::sandbox::NOBODY;
 use crate::sandbox::linux::identity::becomes_nobody;
 
@@ -130,32 +127,8 @@ fn size_below(path: &Path, rights: u32, depth: u32) -> u64 {
     }
     let sizes = fs::read_dir(path_to(&folder)).into_iter().flatten().flatten().filter_map(|entry| {
         let file = entry.metadata().ok()?;
-        Some(size_of_file(&file).saturating_add(if file.is_dir() {
-            size_below(&entry.path(), rights, depth + 1)
-        } else {
-            0
-        }))
+        let inside = if file.is_dir() { size_below(&entry.path(), rights, depth + 1) } else { 0 };
+        Some(size_of_file(&file).saturating_add(inside))
     });
     sizes.fold(0, u64::saturating_add)
-}
-
-/// The standard library would change the flags: on musl it drops `O_PATH`.
-pub fn open(path: &Path, flags: i32, mode: u32) -> io::Result<File> {
-    Ok(nix::fcntl::open(path, OFlag::from_bits_retain(libc::O_CLOEXEC | flags), Mode::from_bits_retain(mode))?.into())
-}
-
-/// Names a file without opening it for reading or writing.
-pub fn handle(path: &Path, flags: i32) -> io::Result<File> {
-    open(path, libc::O_PATH | flags, 0)
-}
-
-/// The same, for a path that must pass no link. At its end it names a link itself.
-pub fn locate(folder: impl AsFd, path: &Path) -> io::Result<File> {
-    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
-    Ok(openat2(folder, path, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?.into())
-}
-
-/// Leads to this very file, whatever has become of its name.
-pub fn path_to(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }

@@ -8,6 +8,7 @@ pub(super) mod fd_passing;
 mod files;
 mod filter;
 mod folders;
+mod handles;
 pub mod launcher;
 mod network;
 mod process_tree;

@@ -14,7 +14,7 @@ use std::{fs, thread};
 use nix::errno::Errno;
 use socket2::{Domain, Socket, Type};
 
-use super::caller::{Answer, Caller};
+use super::caller::{Answer, Caller, DONE};
 use super::fd_passing;
 use crate::util::locked;
 
@@ -78,9 +78,9 @@ impl Network {
 
     /// A socket that was bound listens already, and any other would listen on every address.
     pub fn listen(&self, caller: &Caller) -> io::Result<Answer> {
-        let inode = fs::metadata(caller.thread().in_proc(format!("fd/{}", caller.number(0))))?.ino();
+        let inode = fs::metadata(caller.thread().link_to(caller.number(0)))?.ino();
         let is_bound = locked(&self.servers).values().any(|server| *server == inode);
-        if is_bound { Ok(Answer::Done(0)) } else { Err(Errno::EPERM.into()) }
+        if is_bound { DONE } else { Err(Errno::EPERM.into()) }
     }
 
     /// Answers from another thread, since the person may be asked. The supervisor itself reaches only servers inside.
@@ -153,7 +153,7 @@ impl Network {
             match channel.read_exact(&mut verdict).map(|()| verdict[0]) {
                 Ok(SUCCEED) => {
                     fd_passing::send(&channel, pair.complete()?.as_fd())?;
-                    return held.as_ref().map_or(Ok(Answer::Done(0)), |caller| replace_socket(caller, &pair.near));
+                    return held.as_ref().map_or(DONE, |caller| replace_socket(caller, &pair.near));
                 }
                 Ok(STOP_HOLDING) => {
                     if let Some(caller) = held.take_if(|caller| flags_of(caller).is_ok_and(is_nonblocking)) {
@@ -213,7 +213,7 @@ impl Drop for SocketPair {
 }
 
 fn address_of(caller: &Caller) -> io::Result<SocketAddrV4> {
-    let [family @ .., high, low, a, b, c, d] = caller.read::<8>(1)?;
+    let [family @ .., high, low, a, b, c, d] = caller.thread().read::<8>(caller.arguments()[1])?;
     if i32::from(u16::from_ne_bytes(family)) != libc::AF_INET {
         return Err(Errno::EAFNOSUPPORT.into());
     }
@@ -225,7 +225,7 @@ fn is_local(address: SocketAddrV4) -> bool {
 }
 
 fn flags_of(caller: &Caller) -> io::Result<i32> {
-    caller.flags_of(caller.number(0))
+    caller.thread().flags_of(caller.number(0))
 }
 
 fn is_nonblocking(flags: i32) -> bool {
@@ -235,7 +235,8 @@ fn is_nonblocking(flags: i32) -> bool {
 fn replace_socket(caller: &Caller, socket: &Socket) -> io::Result<Answer> {
     let flags = flags_of(caller)?;
     socket.set_nonblocking(is_nonblocking(flags))?;
-    caller.give(socket.as_fd(), Some(caller.number(0)), flags).and(Ok(Answer::Done(0)))
+    caller.replace(caller.number(0), socket.as_fd(), flags)?;
+    DONE
 }
 
 /// Bound to a port of loopback that a second such socket may have too.

@@ -7,6 +7,8 @@ use std::sync::Mutex;
 use libc::{c_int, pid_t};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::files::Rewriter;
 use super::registers::Registers;
@@ -24,6 +26,7 @@ const OPTIONS: c_int = libc::PTRACE_O_EXITKILL
 /// Reported in place of a signal.
 const END_OF_A_CALL: c_int = libc::SIGTRAP | 0x80;
 
+#[derive(Default)]
 pub struct ProcessTree {
     first: pid_t,
     /// Each thread, and whether it is a process's first.
@@ -42,16 +45,7 @@ impl ProcessTree {
     /// Only the thread that calls this can [`trace`].
     pub fn seize(first: pid_t, most: u64, file_size: u64) -> nix::Result<Self> {
         request(libc::PTRACE_SEIZE as _, first, OPTIONS as usize)?;
-        let mut tree = Self {
-            first,
-            living: HashMap::new(),
-            ended: HashSet::new(),
-            forking: HashSet::new(),
-            most,
-            file_size,
-            may_write: true,
-            is_ending: false,
-        };
+        let mut tree = Self { first, most, file_size, may_write: true, ..Self::default() };
         tree.add(first);
         Ok(tree)
     }
@@ -72,17 +66,16 @@ impl ProcessTree {
         self.living.iter().filter(|(_, is_process)| **is_process).map(|(&pid, _)| pid).collect()
     }
 
-    pub fn signal(&self, process: pid_t, signal: c_int) {
+    fn kill(&self, process: pid_t) {
         if self.has(process) {
-            // SAFETY: the call takes no pointers.
-            unsafe { libc::kill(process, signal) };
+            let _ = kill(Pid::from_raw(process), Signal::SIGKILL);
         }
     }
 
     pub fn end(&mut self) {
         self.is_ending = true;
         for process in self.processes() {
-            self.signal(process, libc::SIGKILL);
+            self.kill(process);
         }
     }
 
@@ -108,7 +101,7 @@ impl ProcessTree {
         // SAFETY: the limit outlives the call, and the other pointer may be null.
         let result = Errno::result(unsafe { libc::prlimit(thread, resource as _, &limit, std::ptr::null_mut()) });
         if result.is_err_and(|error| error != Errno::ESRCH) {
-            self.signal(thread, libc::SIGKILL);
+            self.kill(thread);
         }
     }
 
@@ -120,7 +113,7 @@ impl ProcessTree {
         let is_process = unsafe { libc::syscall(libc::SYS_tgkill, thread, thread, 0) } == 0;
         self.living.insert(thread, is_process);
         if self.is_ending {
-            self.signal(thread, libc::SIGKILL);
+            self.kill(thread);
         } else if is_process {
             self.limit_files(thread);
         }
@@ -165,7 +158,7 @@ impl ProcessTree {
                 // Running a file that cannot be read closes a process's `/proc` folder, and so hides what it holds.
                 let files = std::fs::read_dir(format!("/proc/{thread}/fd"));
                 if files.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
-                    self.signal(thread, libc::SIGKILL);
+                    self.kill(thread);
                 }
             }
             _ => {}
@@ -227,7 +220,7 @@ fn is_traced(thread: pid_t) -> bool {
 }
 
 fn exists(process: pid_t) -> bool {
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(process), None).is_ok()
+    kill(Pid::from_raw(process), None).is_ok()
 }
 
 fn request(request: libc::c_long, thread: pid_t, data: usize) -> nix::Result<()> {

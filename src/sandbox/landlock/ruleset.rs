@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 
-use super::folders::{handle, path_to};
+use super::handles::{handle, path_to};
 use super::request::LaunchRequest;
 use crate::sandbox::linux::host_paths::{DEVICES, SYSTEM};
+use crate::util::files::entries;
 
 const EXECUTE: u64 = 1 << 0;
 const WRITE_FILE: u64 = 1 << 1;
@@ -158,13 +159,11 @@ fn readable(path: PathBuf, secrets: &[PathBuf]) -> Vec<(PathBuf, u64)> {
     if !secrets.iter().any(|secret| secret.starts_with(&path)) {
         return vec![(path, EXECUTE | READ_FILE | READ_DIR)];
     }
-    let entries = fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
-    let inner = entries.filter(|entry| !entry.is_symlink()).flat_map(|entry| readable(entry, secrets));
+    let inner = entries(&path).filter(|entry| !entry.is_symlink()).flat_map(|entry| readable(entry, secrets));
     inner.chain([(path.clone(), READ_DIR)]).collect()
 }
 
 /// Debian's Pythons link to files in folders such as `/etc/python3.12`.
 fn python_settings() -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python3")).map(|entry| entry.path())
+    entries(Path::new("/etc")).filter(|path| path.as_os_str().as_encoded_bytes().starts_with(b"/etc/python3"))
 }

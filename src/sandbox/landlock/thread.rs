@@ -2,13 +2,15 @@
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use libc::{iovec, pid_t};
+use libc::pid_t;
 use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
 
 /// The smallest that there is.
 const PAGE_SIZE: usize = 4096;
@@ -20,12 +22,10 @@ impl Thread {
     /// As far as there is memory. `SIZE` is at most a page.
     pub fn read<const SIZE: usize>(self, address: u64) -> io::Result<[u8; SIZE]> {
         let mut bytes = [0; SIZE];
-        let here = iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: SIZE };
         // A part that reaches past the memory may be left out whole.
         let first = SIZE.min(PAGE_SIZE - address as usize % PAGE_SIZE);
         let there = [span(address, first), span(address.wrapping_add(first as u64), SIZE - first)];
-        // SAFETY: `here` describes `bytes`, and all of them outlive the call.
-        Errno::result(unsafe { libc::process_vm_readv(self.0, &here, 1, there.as_ptr(), 2, 0) })?;
+        process_vm_readv(Pid::from_raw(self.0), &mut [IoSliceMut::new(&mut bytes)], &there)?;
         Ok(bytes)
     }
 
@@ -36,10 +36,8 @@ impl Thread {
     }
 
     pub fn write(self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        let here = span(bytes.as_ptr() as u64, bytes.len());
-        // SAFETY: `here` describes `bytes`, which are only read.
-        let written = unsafe { libc::process_vm_writev(self.0, &here, 1, &span(address, bytes.len()), 1, 0) };
-        if written == bytes.len() as isize { Ok(()) } else { Err(Errno::EFAULT.into()) }
+        let written = process_vm_writev(Pid::from_raw(self.0), &[IoSlice::new(bytes)], &[span(address, bytes.len())]);
+        if written == Ok(bytes.len()) { Ok(()) } else { Err(Errno::EFAULT.into()) }
     }
 
     pub fn memory(self) -> io::Result<File> {
@@ -47,10 +45,19 @@ impl Thread {
     }
 
     pub fn umask(self) -> io::Result<u32> {
-        let status = fs::read(self.in_proc("status"))?;
-        let status = String::from_utf8_lossy(&status);
-        let umask = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-        Ok(umask.ok_or(Errno::ESRCH)?)
+        Ok(self.octal_field("status", "Umask:").ok_or(Errno::ESRCH)?)
+    }
+
+    /// Such as `O_NONBLOCK` and `O_CLOEXEC`.
+    pub fn flags_of(self, fd: RawFd) -> io::Result<i32> {
+        Ok(self.octal_field(&format!("fdinfo/{fd}"), "flags:").ok_or(Errno::EBADF)? as i32)
+    }
+
+    fn octal_field(self, file: &str, label: &str) -> Option<u32> {
+        let facts = fs::read(self.in_proc(file)).ok()?;
+        String::from_utf8_lossy(&facts)
+            .lines()
+            .find_map(|line| u32::from_str_radix(line.strip_prefix(label)?.trim(), 8).ok())
     }
 
     /// Leads to one of its open files, or to its working directory for `AT_FDCWD`.
@@ -62,11 +69,11 @@ impl Thread {
         format!("/proc/{}", self.0).into()
     }
 
-    pub fn in_proc(self, name: impl AsRef<Path>) -> PathBuf {
+    fn in_proc(self, name: impl AsRef<Path>) -> PathBuf {
         self.folder_in_proc().join(name)
     }
 }
 
-fn span(address: u64, length: usize) -> iovec {
-    iovec { iov_base: address as *mut _, iov_len: length }
+fn span(address: u64, length: usize) -> RemoteIoVec {
+    RemoteIoVec { base: address as usize, len: length }
 }

@@ -5,7 +5,6 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -16,6 +15,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::folders::size_of_file;
 use super::process_tree::ProcessTree;
 use super::request::LaunchRequest;
+use super::thread::Thread;
 use crate::sandbox::linux::memory::{self, INTERVAL};
 use crate::util::locked;
 
@@ -23,7 +23,7 @@ pub fn memory_until_hangup(tree: &Mutex<ProcessTree>, request: &LaunchRequest) {
     let input = io::stdin();
     // With no events asked for, the input wakes us only by hanging up.
     let mut watched = [PollFd::new(input.as_fd(), PollFlags::empty())];
-    let first = in_proc(locked(tree).first());
+    let first = Thread(locked(tree).first()).folder_in_proc();
     let mut earlier = Vec::new();
     let mut pause = INTERVAL;
     while matches!(
@@ -32,7 +32,7 @@ pub fn memory_until_hangup(tree: &Mutex<ProcessTree>, request: &LaunchRequest) {
     ) {
         let began = Instant::now();
         let processes = locked(tree).processes();
-        let usage = memory::usage_of(processes.into_iter().map(in_proc));
+        let usage = memory::usage_of(processes.into_iter().map(|process| Thread(process).folder_in_proc()));
         if usage != earlier {
             memory::enforce(&usage, &first, request.plan.layout.memory);
             earlier = usage;
@@ -70,7 +70,7 @@ pub fn disk(tree: &Mutex<ProcessTree>, request: &LaunchRequest) {
 
 /// Those that are still open.
 fn size_of_removed_files(processes: &[pid_t]) -> u64 {
-    let threads = processes.iter().filter_map(|&process| memory::live_thread(&in_proc(process)));
+    let threads = processes.iter().filter_map(|&process| memory::live_thread(&Thread(process).folder_in_proc()));
     let links = threads.filter_map(|thread| fs::read_dir(thread.join("fd")).ok()).flatten();
     let files = links.filter_map(|link| fs::metadata(link.ok()?.path()).ok());
     let removed = files.filter(|file| file.is_file() && file.nlink() == 0);
@@ -86,8 +86,4 @@ fn processor_time(process: pid_t) -> (i64, i64) {
         libc::clock_gettime(clock, &mut time);
         (time.tv_sec, time.tv_nsec)
     }
-}
-
-fn in_proc(process: pid_t) -> PathBuf {
-    Path::new("/proc").join(process.to_string())
 }

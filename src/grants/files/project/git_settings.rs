@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use crate::clients::discovery::document::read_regular;
 use crate::config::Paths;
+use crate::kernel::GitView;
 
 /// Without these, the sandbox's git would see other changes than the user's does.
 const COMPARING: &str = r"core\.(autocrlf|eol|excludesfile)|init\.defaultbranch";
@@ -21,40 +22,31 @@ const IDENTITY_VARIABLES: [(&str, &str); 4] = [
 const FOR_THE_SANDBOX: &str =
     "[safe]\ndirectory = *\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[branch]\nautoSetupMerge = false\n";
 
-#[derive(Default)]
-pub struct UserSettings {
-    /// In the form of git's config file.
-    pub config: String,
-    /// What the user ignores in every repository.
-    pub ignore: String,
-}
-
-impl UserSettings {
-    pub fn read(paths: &Paths, git_folder: &Path, has_git_grant: bool) -> Self {
-        let wanted = if has_git_grant { format!("^({COMPARING}|{COMMITTING})$") } else { format!("^({COMPARING})$") };
-        let listing = ask(paths, git_folder, &["config", "--null", "--show-scope", "--get-regexp", &wanted]);
-        let listing = String::from_utf8_lossy(&listing.unwrap_or_default()).into_owned();
-        let mut config = FOR_THE_SANDBOX.to_owned();
-        let mut ignore_file = paths.user_config.join("git/ignore");
-        for entry in listing.split('\0').collect::<Vec<_>>().chunks_exact(2) {
-            match entry[1].split_once('\n').unwrap_or((entry[1], "true")) {
-                // The sandbox's git reads those itself. They must not name a file to read here.
-                _ if ["local", "worktree"].contains(&entry[0]) => {}
-                ("core.excludesfile", file) => ignore_file = paths.expand_home(file),
-                (name, value) => add(&mut config, name, value),
-            }
+/// Sets the view's config, and what the user ignores in every repository.
+pub fn add_user_settings(view: &mut GitView, paths: &Paths, git_folder: &Path, has_git_grant: bool) {
+    let wanted = if has_git_grant { format!("^({COMPARING}|{COMMITTING})$") } else { format!("^({COMPARING})$") };
+    let listing = ask(paths, git_folder, &["config", "--null", "--show-scope", "--get-regexp", &wanted]);
+    let listing = String::from_utf8_lossy(&listing.unwrap_or_default()).into_owned();
+    view.config = FOR_THE_SANDBOX.to_owned();
+    let mut ignore_file = paths.user_config.join("git/ignore");
+    for entry in listing.split('\0').collect::<Vec<_>>().chunks_exact(2) {
+        match entry[1].split_once('\n').unwrap_or((entry[1], "true")) {
+            // The sandbox's git reads those itself. They must not name a file to read here.
+            _ if ["local", "worktree"].contains(&entry[0]) => {}
+            ("core.excludesfile", file) => ignore_file = paths.expand_home(file),
+            (name, value) => add(&mut view.config, name, value),
         }
-        for (variable, name) in IDENTITY_VARIABLES {
-            if has_git_grant && let Some(value) = crate::config::variable(variable) {
-                add(&mut config, name, &value);
-            }
-        }
-        // A cell may have put a link in the place of one in the workspace.
-        let is_safe = ignore_file.is_absolute() && !ignore_file.starts_with(&paths.workspace);
-        let ignore =
-            if is_safe { read_regular(&ignore_file).ok().flatten().unwrap_or_default() } else { String::new() };
-        Self { config, ignore: ignore + "\n" }
     }
+    for (variable, name) in IDENTITY_VARIABLES {
+        if has_git_grant && let Some(value) = crate::config::variable(variable) {
+            add(&mut view.config, name, &value);
+        }
+    }
+    // A cell may have put a link in the place of one in the workspace.
+    if ignore_file.is_absolute() && !ignore_file.starts_with(&paths.workspace) {
+        view.ignore = read_regular(&ignore_file).ok().flatten().unwrap_or_default();
+    }
+    view.ignore.push('\n');
 }
 
 fn add(config: &mut String, name: &str, value: &str) {

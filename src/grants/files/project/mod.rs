@@ -9,12 +9,11 @@ mod programs;
 mod repository;
 mod tracked;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use git_folder::GitFolder;
 use outside::Outside;
-use programs::Programs;
 use repository::Git;
 
 use super::file_index::FileIndex;
@@ -25,7 +24,8 @@ use crate::sandbox::{Access, GitRules, HostPaths};
 /// Its methods block, but for those that only say what it has found.
 pub struct Project {
     settings: Arc<Settings>,
-    programs: Programs,
+    /// The part of the view that is found once.
+    programs: ProjectView,
     /// As it was at first, since a container's mounter can reach no other.
     git_folder: Option<GitFolder>,
     git: Git,
@@ -38,10 +38,10 @@ impl Project {
     /// A sandbox that `runs_host_programs` has the host's system, and a container has its image's.
     pub fn new(settings: Arc<Settings>, file_index: &FileIndex, runs_host_programs: bool) -> Self {
         let mut to_show = Outside::new(&settings.paths);
-        let mut programs = Programs::default();
+        let mut programs = ProjectView::default();
         let environment = environment::find(&settings);
         if runs_host_programs {
-            programs = Programs::find(&settings.paths, &mut to_show);
+            programs = programs::find(&settings.paths, &mut to_show);
             environment.iter().for_each(|environment| to_show.add_python_of(environment));
             to_show.hide_denied(file_index.denied());
         } else if let Some(python) = environment.and_then(|environment| to_show.python_of(&environment)) {
@@ -82,11 +82,8 @@ impl Project {
         ProjectView {
             // A cell or the person may have made one since the last cell.
             environment: environment::find(&self.settings).as_deref().map(text),
-            path: self.programs.folders.iter().map(PathBuf::as_path).map(text).collect(),
-            variables: self.programs.variables.clone(),
-            home_files: self.programs.home_files.clone(),
-            home_links: self.programs.home_links.clone(),
             git: self.git.view().clone(),
+            ..self.programs.clone()
         }
     }
 }

@@ -9,6 +9,8 @@ use crate::clients::discovery::document::read_regular;
 use crate::config::Paths;
 use crate::grants::files::guards::{Guard, Guards, follow, resolved};
 use crate::sandbox::{HostPaths, Mask, Masks};
+use crate::util::files::entries;
+use crate::util::hex_path::HexPath;
 
 /// The built-in sandboxes have these already.
 const SYSTEM: [&str; 2] = ["/usr", "/nix/store"];
@@ -95,8 +97,7 @@ impl Outside {
         let Some(python) = self.python_of(environment) else { return };
         let real = resolved(&python);
         let Some(prefix) = real.ancestors().nth(2) else { return };
-        let mut libraries = prefix.join("lib").read_dir().into_iter().flatten().flatten();
-        if libraries.any(|library| library.path().join("os.py").is_file()) {
+        if entries(&prefix.join("lib")).any(|library| library.join("os.py").is_file()) {
             self.add_links(&python);
             self.add_installation(prefix);
         }
@@ -116,11 +117,11 @@ impl Outside {
 
     /// So that an environment's scripts run in a container whose Python is elsewhere.
     pub fn link_to_own_python(&mut self, python: PathBuf) {
-        self.found.links.push((python, None));
+        self.found.links.push((HexPath(python), None));
     }
 
     pub fn add_link(&mut self, path: &Path, target: &Path) {
-        let link = (path.to_owned(), Some(target.to_owned()));
+        let link = (HexPath(path.to_owned()), Some(HexPath(target.to_owned())));
         if !self.found.links.contains(&link) {
             self.found.links.push(link);
         }
@@ -140,9 +141,8 @@ impl Outside {
         }
         self.found.trees.retain(|tree, _| denied.read_denial(tree, tree.is_dir()).is_none());
         for (tree, masks) in &mut self.found.trees {
-            let entries = tree.read_dir().into_iter().flatten().flatten();
-            let denied = entries.filter(|entry| denied.read_denial(&entry.path(), entry.path().is_dir()).is_some());
-            masks.extend(denied.map(|entry| (entry.file_name().into(), Mask::Hidden)));
+            let denied = entries(tree).filter(|path| denied.read_denial(path, path.is_dir()).is_some());
+            masks.extend(denied.filter_map(|path| Some((path.file_name()?.into(), Mask::Hidden))));
         }
     }
 

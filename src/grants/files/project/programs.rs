@@ -1,7 +1,6 @@
 //! The programs on the user's `PATH`, with what they need of their installations and version managers.
 //! Their caches and credentials are in the home folder, and the sandbox has a home of its own.
 
-use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +8,7 @@ use super::outside::Outside;
 use super::text;
 use crate::config::{Paths, variable};
 use crate::grants::files::guards::follow;
+use crate::kernel::ProjectView;
 use crate::util::files;
 
 /// These have many links, and all lead to the system's own folders.
@@ -42,67 +42,54 @@ const MANAGERS: [Manager; 8] = [
 const VERSION_VARIABLES: [&str; 6] =
     ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "GOENV_VERSION", "JAVA_HOME"];
 
-#[derive(Default)]
-pub struct Programs {
-    pub folders: Vec<PathBuf>,
-    pub variables: BTreeMap<String, String>,
-    /// The versions that the user has chosen, in the files below the home folder where the managers look for them.
-    pub home_files: BTreeMap<String, String>,
-    pub home_links: BTreeMap<String, String>,
+/// Gives the part of the view that is about them.
+pub fn find(paths: &Paths, outside: &mut Outside) -> ProjectView {
+    let mut view = ProjectView::default();
+    for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()) {
+        if folder.is_absolute() && !is_on_windows_drive(&folder) && folder.is_dir() {
+            if !view.path.contains(&text(&folder)) && !SYSTEM_FOLDERS.iter().any(|own| folder == Path::new(own)) {
+                show_folder(&folder, paths, outside);
+            }
+            view.path.push(text(&folder));
+        }
+    }
+    for manager in MANAGERS {
+        let folder = variable(manager.variable).map_or_else(|| paths.home.join(manager.usual_folder), PathBuf::from);
+        if folder.is_dir() {
+            for part in manager.parts {
+                outside.add(&folder.join(part));
+            }
+            view.variables.insert(manager.variable.into(), text(&folder));
+        }
+    }
+    view.variables.extend(VERSION_VARIABLES.into_iter().filter_map(|name| Some((name.into(), variable(name)?))));
+    add_rustup(&mut view, paths, outside);
+    add_chosen_versions(&mut view, paths);
+    view
 }
 
-impl Programs {
-    pub fn find(paths: &Paths, outside: &mut Outside) -> Self {
-        let mut programs = Self::default();
-        for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()) {
-            if folder.is_absolute() && !is_on_windows_drive(&folder) && folder.is_dir() {
-                if !programs.folders.contains(&folder) && !SYSTEM_FOLDERS.iter().any(|own| folder == Path::new(own)) {
-                    show_folder(&folder, paths, outside);
-                }
-                programs.folders.push(folder);
-            }
-        }
-        for manager in MANAGERS {
-            let folder =
-                variable(manager.variable).map_or_else(|| paths.home.join(manager.usual_folder), PathBuf::from);
-            if folder.is_dir() {
-                for part in manager.parts {
-                    outside.add(&folder.join(part));
-                }
-                programs.variables.insert(manager.variable.into(), text(&folder));
-            }
-        }
-        programs
-            .variables
-            .extend(VERSION_VARIABLES.into_iter().filter_map(|name| Some((name.into(), variable(name)?))));
-        programs.add_rustup(paths, outside);
-        programs.add_chosen_versions(paths);
-        programs
+/// It writes to its folder whatever it is asked, so the sandbox has one of its own.
+fn add_rustup(view: &mut ProjectView, paths: &Paths, outside: &mut Outside) {
+    let folder = variable("RUSTUP_HOME").map_or_else(|| paths.home.join(".rustup"), PathBuf::from);
+    if let Some(settings) = read(folder.join("settings.toml")) {
+        outside.add(&folder.join("toolchains"));
+        view.home_files.insert(".rustup/settings.toml".into(), settings);
+        view.home_links.insert(".rustup/toolchains".into(), text(&folder.join("toolchains")));
     }
+}
 
-    /// It writes to its folder whatever it is asked, so the sandbox has one of its own.
-    fn add_rustup(&mut self, paths: &Paths, outside: &mut Outside) {
-        let folder = variable("RUSTUP_HOME").map_or_else(|| paths.home.join(".rustup"), PathBuf::from);
-        if let Some(settings) = read(folder.join("settings.toml")) {
-            outside.add(&folder.join("toolchains"));
-            self.home_files.insert(".rustup/settings.toml".into(), settings);
-            self.home_links.insert(".rustup/toolchains".into(), text(&folder.join("toolchains")));
-        }
+fn add_chosen_versions(view: &mut ProjectView, paths: &Paths) {
+    view.home_files.extend(read(paths.home.join(".tool-versions")).map(|text| (".tool-versions".into(), text)));
+    if !view.variables.contains_key("MISE_DATA_DIR") {
+        return;
     }
-
-    fn add_chosen_versions(&mut self, paths: &Paths) {
-        self.home_files.extend(read(paths.home.join(".tool-versions")).map(|text| (".tool-versions".into(), text)));
-        if !self.variables.contains_key("MISE_DATA_DIR") {
-            return;
-        }
-        // The workspace's config would otherwise need a `mise trust` in each sandbox.
-        self.variables.insert("MISE_TRUSTED_CONFIG_PATHS".into(), text(&paths.workspace));
-        let config = read(paths.user_config.join("mise/config.toml")).and_then(|text| text.parse::<toml::Table>().ok());
-        if let Some(mut config) = config {
-            // Its other tables may hold secrets.
-            config.retain(|key, _| key == "tools");
-            self.home_files.insert(".config/mise/config.toml".into(), config.to_string());
-        }
+    // The workspace's config would otherwise need a `mise trust` in each sandbox.
+    view.variables.insert("MISE_TRUSTED_CONFIG_PATHS".into(), text(&paths.workspace));
+    let config = read(paths.user_config.join("mise/config.toml")).and_then(|text| text.parse::<toml::Table>().ok());
+    if let Some(mut config) = config {
+        // Its other tables may hold secrets.
+        config.retain(|key, _| key == "tools");
+        view.home_files.insert(".config/mise/config.toml".into(), config.to_string());
     }
 }
 
@@ -142,7 +129,9 @@ fn show_folder(folder: &Path, paths: &Paths, outside: &mut Outside) {
 
 /// pipx and `uv tool` install each program into a virtual environment.
 fn show_installation(folder: &Path, outside: &mut Outside) {
-    if let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) {
+    if folder.ends_with("bin")
+        && let Some(prefix) = folder.parent()
+    {
         outside.add_installation(prefix);
         if prefix.join("pyvenv.cfg").exists() {
             outside.add_python_of(prefix);

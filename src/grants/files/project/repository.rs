@@ -1,20 +1,22 @@
 //! What the sandbox's git may do with the workspace's repository, and what it must know to be right.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::git_folder::GitFolder;
-use super::git_settings::UserSettings;
+use super::git_settings::add_user_settings;
 use super::text;
 use super::tracked::{self, TrackedFile};
 use crate::config::Settings;
 use crate::grants::files::file_index::FileIndex;
-use crate::grants::files::git_index::blob_hash;
 use crate::grants::files::guards::read;
 use crate::grants::files::hints::how_to_get;
 use crate::grants::files::references::Repository;
 use crate::kernel::GitView;
 use crate::protocol::{FileAccess, Grant};
 use crate::sandbox::{Access, GitRules, Mask};
+use crate::util::files::git_blob_hash;
+use crate::util::hex_path::HexPath;
 
 const LIMITS: &str = "Cells may stage, commit and branch. They cannot change git's config, hooks or other worktrees, \
     rebase, fetch, prune, rename a branch, delete one of yours, or commit a file that is blanked or hidden.";
@@ -41,9 +43,7 @@ impl Git {
         }
         git.view.masked = git.tracked.iter().map(|file| file.view.clone()).collect();
         let Some(repository) = file_index.own_repository() else { return git };
-        let UserSettings { config, ignore } = UserSettings::read(paths, &repository.git_folder, has_git_grant);
-        git.view.config = config;
-        git.view.ignore = ignore;
+        add_user_settings(&mut git.view, paths, &repository.git_folder, has_git_grant);
         git.view.is_subfolder = repository.work_tree != paths.workspace;
         let is_shown = |folder: &GitFolder| folder.path() == repository.common_folder && folder.is_open(has_git_grant);
         git.view.is_closed = !repository.common_folder.starts_with(&paths.workspace) && !outside.is_some_and(is_shown);
@@ -72,17 +72,15 @@ impl Git {
                 continue;
             }
             if let Mask::Substitute { content, .. } = mask {
-                if read(file_index.root(), path, u64::MAX).as_ref() == Some(content) {
+                if read(file_index.root(), path, u64::MAX).as_deref() == Some(content.as_bytes()) {
                     continue;
                 }
                 // Git may store either kind of line ending.
-                let with_plain_lines = String::from_utf8_lossy(content).replace("\r\n", "\n");
-                let mut hashes = vec![content, with_plain_lines.as_bytes()];
-                hashes.dedup();
-                for hash in hashes.into_iter().map(|content| blob_hash(content, repository.uses_sha256)) {
+                for content in BTreeSet::from([content.clone(), content.replace("\r\n", "\n")]) {
+                    let hash = git_blob_hash(content.as_bytes(), repository.uses_sha256);
                     // People commit a file with empty values, and fill them in.
                     if !self.tracked.iter().any(|file| file.host_path == host_path && file.staged_hash == hash) {
-                        stand_ins.push((path.file_name().unwrap_or_default().into(), hash));
+                        stand_ins.push((HexPath(path.file_name().unwrap_or_default().into()), hex::encode(hash)));
                     }
                 }
             }
@@ -91,8 +89,8 @@ impl Git {
             self.view.ignore += &format!("/{}\n", pattern_for(&name));
         }
         self.rules = Some(GitRules {
-            folder: repository.common_folder.clone(),
-            own_folder: own_folder.into(),
+            folder: HexPath(repository.common_folder.clone()),
+            own_folder: HexPath(own_folder.into()),
             uses_sha256: repository.uses_sha256,
             stand_ins,
             patterns: file_index.denied().patterns(),

@@ -7,18 +7,19 @@ use super::git_settings::blob;
 use super::text;
 use crate::config::Paths;
 use crate::grants::files::file_index::FileIndex;
-use crate::grants::files::git_index::{self, Entry, blob_hash};
+use crate::grants::files::git_index::{self, Entry};
 use crate::grants::files::guards::read;
-use crate::grants::files::references::{Repository, Stamp, stamp};
+use crate::grants::files::references::Repository;
 use crate::kernel::MaskedFile;
 use crate::sandbox::Mask;
+use crate::util::files::{Stamp, git_blob_hash, stamp};
 use crate::util::secrets;
 
 pub struct TrackedFile {
     pub view: MaskedFile,
     pub host_path: PathBuf,
     pub staged_hash: Vec<u8>,
-    stamp: Stamp,
+    stamp: Option<Stamp>,
 }
 
 impl TrackedFile {
@@ -60,16 +61,16 @@ fn describe(paths: &Paths, file_index: &FileIndex, repository: &Repository, entr
         ..MaskedFile::default()
     };
     match mask {
-        Mask::Substitute { content, .. } if Some(content) == real.as_ref() => return None,
+        Mask::Substitute { content, .. } if Some(content.as_bytes()) == real.as_deref() => return None,
         Mask::Substitute { content, .. } if is_edited => {
-            view.differs_by_name = blob_hash(content, repository.uses_sha256) != entry.hash();
+            view.differs_by_name = git_blob_hash(content.as_bytes(), repository.uses_sha256) != entry.hash();
             if let Some(format) = file_index.masks().format_of(path) {
                 for name in [format!("HEAD:{}", view.path), hex::encode(entry.hash())] {
                     let Some(stored) = blob(paths, &repository.git_folder, &name) else { continue };
                     let blanked = secrets::blank(&stored, format);
-                    view.differs_by_line = blanked.as_bytes() != content;
+                    view.differs_by_line = blanked != *content;
                     view.blanked_blobs
-                        .insert(hex::encode(blob_hash(stored.as_bytes(), repository.uses_sha256)), blanked);
+                        .insert(hex::encode(git_blob_hash(stored.as_bytes(), repository.uses_sha256)), blanked);
                 }
             }
         }

@@ -1,22 +1,20 @@
 //! Carries out a call for the sandbox, on what its path was found to mean. It changes only the sandbox's own files.
 
+use std::ffi::CString;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, symlink};
-use std::path::Path;
 
-use nix::NixPath;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::sys::stat::{Mode, SFlag, mknod};
 
 use super::calls::Action;
 use super::found::Found;
-use crate::sandbox::landlock::caller::{Answer, Caller};
-use crate::sandbox::landlock::folders::{open, path_to};
+use crate::sandbox::landlock::caller::{Answer, Caller, DONE};
+use crate::sandbox::landlock::handles::{open, path_to};
 
-const DONE: io::Result<Answer> = Ok(Answer::Done(0));
 /// Anyone who ran a set-id file would act as the sandbox's user.
 const PERMISSION_BITS: u32 = 0o1777;
 /// The kernel's structures, none of which is larger than the last.
@@ -93,18 +91,12 @@ pub fn rename(from: &Found, to: &Found, flags: u32) -> io::Result<Answer> {
     if flags & !(libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) != 0 {
         return Err(Errno::EINVAL.into());
     }
-    let rename = |from: &Path, to: &Path| {
-        from.with_nix_path(|from| {
-            to.with_nix_path(|to| {
-                let start = libc::AT_FDCWD;
-                // SAFETY: the paths outlive the call.
-                Errno::result(unsafe {
-                    libc::syscall(libc::SYS_renameat2, start, from.as_ptr(), start, to.as_ptr(), flags)
-                })
-            })
-        })??
-    };
-    Ok(Answer::Done(rename(&from.entry()?, &to.entry()?)?))
+    let from = CString::new(from.entry()?.into_os_string().into_encoded_bytes())?;
+    let to = CString::new(to.entry()?.into_os_string().into_encoded_bytes())?;
+    let start = libc::AT_FDCWD;
+    // SAFETY: the paths outlive the call.
+    Errno::result(unsafe { libc::syscall(libc::SYS_renameat2, start, from.as_ptr(), start, to.as_ptr(), flags) })?;
+    DONE
 }
 
 pub fn link(from: &Found, to: &Found) -> io::Result<Answer> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use crate::sandbox::landlock::folders::{self, path_to};
+use crate::sandbox::landlock::handles::{self, path_to};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Zone {
@@ -72,7 +72,7 @@ impl Found {
     pub fn open(&self, flags: i32, mode: u32) -> io::Result<File> {
         let link = path_to(self.handle()?);
         self.with_its_rights(|| {
-            folders::open(&link, flags & !(libc::O_CREAT | libc::O_NOFOLLOW) | libc::O_NOCTTY, mode)
+            handles::open(&link, flags & !(libc::O_CREAT | libc::O_NOFOLLOW) | libc::O_NOCTTY, mode)
         })
     }
 

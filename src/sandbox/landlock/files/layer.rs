@@ -14,7 +14,8 @@ use nix::fcntl::AT_FDCWD;
 
 use super::calls::Action;
 use super::found::{Found, Zone, with_users_rights};
-use crate::sandbox::landlock::folders::{self, locate, path_to};
+use crate::sandbox::landlock::folders;
+use crate::sandbox::landlock::handles::{locate, open, path_to};
 
 /// A placeholder was last changed this many nanoseconds after 1970 began. Some file systems keep no finer times.
 const MARK: u32 = 1000;
@@ -79,7 +80,7 @@ impl Layer {
         } else if needs_content && status.len() > self.largest_file {
             return Err(Errno::ENOSPC.into());
         }
-        let mut copy = folders::open(placeholder, libc::O_WRONLY | libc::O_CREAT | libc::O_NOFOLLOW, 0o600)?;
+        let mut copy = open(placeholder, libc::O_WRONLY | libc::O_CREAT | libc::O_NOFOLLOW, 0o600)?;
         if needs_content {
             io::copy(&mut original.open(libc::O_RDONLY, 0)?, &mut copy)?;
         }

@@ -32,12 +32,11 @@ pub use rewriter::{CALLS_TO_REWRITE, Rewriter};
 use terminals::Terminals;
 use view::View;
 
-use super::caller::{Answer, Caller};
-use super::folders::{open, path_to};
+use super::caller::{Answer, Caller, PROCEED};
+use super::handles::{open, path_to};
 use super::request::LaunchRequest;
 use super::ruleset::Ruleset;
 
-const PROCEED: io::Result<Answer> = Ok(Answer::Proceed);
 const MOST_WAITING_PIPES: usize = 64;
 
 pub struct Files {

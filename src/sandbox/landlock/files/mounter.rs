@@ -1,12 +1,11 @@
 //! The launcher's side of the mounter, whose own is `sandbook_mounter/launcher.py`. The mounter says what to share and
 //! to mask, and is passed the calls that would change the user's files.
 
-use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
@@ -17,43 +16,38 @@ use serde_json::{Value, json};
 use super::Files;
 use super::calls::PathArgument;
 use super::found::Found;
+use super::view::View;
 use crate::sandbox::Mask;
 use crate::sandbox::landlock::caller::{Answer, Caller};
 use crate::sandbox::landlock::fd_passing;
 use crate::sandbox::landlock::process_tree::ProcessTree;
+use crate::util::hex_path::HexPath;
 use crate::util::locked;
 
-/// Paths and contents are in hexadecimal.
+type Masks = Vec<(HexPath, Mask)>;
+
+/// Those of [`crate::sandbox::Mounter`], with what the mounter knows from its setup. The answer has every masked file.
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Request {
-    /// With a size for the layer, changes are thrown away.
-    Workspace {
-        folder: String,
-        layer_size: Option<u64>,
+    Mount {
+        folder: HexPath,
+        is_throwaway: bool,
+        throwaway_size: u64,
+        masks: Masks,
     },
-    Share {
-        path: String,
-    },
-    /// A link of the host's that leads to something shared.
-    Link {
-        path: String,
-    },
-    /// The answer has every masked file.
     Mask {
-        folder: String,
-        masks: Vec<(String, Option<Substitute>)>,
+        folder: HexPath,
+        masks: Masks,
     },
+    Show {
+        trees: Vec<(HexPath, Masks)>,
+        links: Vec<(HexPath, Option<HexPath>)>,
+    },
+    /// The answer has those paths instead.
     Opened,
     /// The answer follows two descriptors: the filter's listener, and the socket for [`Changes`].
     Write,
-}
-
-#[derive(Deserialize)]
-struct Substitute {
-    content: String,
-    is_executable: bool,
-    is_reported: bool,
 }
 
 /// Answers each line with a line.
@@ -75,21 +69,22 @@ pub fn serve(mut socket: &UnixStream, files: &Mutex<Files>, tree: &Mutex<Process
 fn answer(request: Request, files: &mut Files, socket: &UnixStream, listener: &OwnedFd) -> Result<Value> {
     let view = &mut files.view;
     match request {
-        Request::Workspace { folder, layer_size } => view.share_workspace(&decode(&folder)?, layer_size)?,
-        Request::Share { path } => view.share(&decode(&path)?),
-        Request::Link { path } => view.open_way_to(&decode(&path)?),
-        Request::Mask { folder, masks } => {
-            let folder = decode(&folder)?;
-            for (name, substitute) in masks {
-                let name = decode(&name)?;
-                let masked = view.stand_ins.mask(&folder, &name, decode_mask(substitute)?);
-                masked.with_context(|| format!("cannot mask {name:?}"))?;
+        Request::Mount { folder, is_throwaway, throwaway_size, masks } => {
+            mask(view, &folder.0, masks)?;
+            view.share_workspace(&folder.0, is_throwaway.then_some(throwaway_size))?;
+        }
+        Request::Mask { folder, masks } => mask(view, &folder.0, masks)?,
+        Request::Show { trees, links } => {
+            for (HexPath(path), masks) in trees {
+                mask(view, &path, masks)?;
+                view.share(&path);
             }
-            return Ok(json!(view.stand_ins.all_masked()));
+            for (HexPath(path), _) in links {
+                view.open_way_to(&path);
+            }
         }
         Request::Opened => {
-            let opened = view.stand_ins.take_opened();
-            return Ok(opened.iter().map(|path| hex::encode(path.as_os_str().as_bytes())).collect());
+            return Ok(view.stand_ins.take_opened().into_iter().map(|path| json!(HexPath(path))).collect());
         }
         Request::Write => {
             let (changes, its_end) = UnixDatagram::pair()?;
@@ -98,16 +93,14 @@ fn answer(request: Request, files: &mut Files, socket: &UnixStream, listener: &O
             files.changes = Some(Changes(changes));
         }
     }
-    Ok(Value::Null)
+    Ok(json!(view.stand_ins.all_masked()))
 }
 
-fn decode(path: &str) -> Result<PathBuf> {
-    Ok(OsString::from_vec(hex::decode(path)?).into())
-}
-
-fn decode_mask(substitute: Option<Substitute>) -> Result<Mask> {
-    let Some(Substitute { content, is_executable, is_reported }) = substitute else { return Ok(Mask::Hidden) };
-    Ok(Mask::Substitute { content: hex::decode(content)?, is_executable, is_reported })
+fn mask(view: &mut View, folder: &Path, masks: Masks) -> Result<()> {
+    for (HexPath(name), mask) in masks {
+        view.stand_ins.mask(folder, &name, mask).with_context(|| format!("cannot mask {name:?}"))?;
+    }
+    Ok(())
 }
 
 /// Takes calls to the mounter's broker, which answers them itself. A process can have only one listener.

@@ -12,7 +12,7 @@ use nix::fcntl::AT_FDCWD;
 
 use super::found::{Found, with_users_rights};
 use crate::sandbox::Mask;
-use crate::sandbox::landlock::folders::{locate, open};
+use crate::sandbox::landlock::handles::{locate, open};
 
 const NEW_FILE: i32 = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL;
 const CLOSED_FILE: &str = "closed-file";
@@ -35,6 +35,7 @@ struct Program {
     copy: PathBuf,
 }
 
+#[derive(Default)]
 pub struct StandIns {
     folder: PathBuf,
     /// By each one's own path, the path of what it stands in for.
@@ -54,17 +55,7 @@ impl StandIns {
         // Nobody can open these. An empty file would pass for the real one.
         open(&folder.join(CLOSED_FILE), NEW_FILE, 0)?;
         DirBuilder::new().mode(0o000).create(folder.join(CLOSED_FOLDER))?;
-        Ok(Self {
-            folder,
-            originals: HashMap::new(),
-            masked: HashMap::new(),
-            reported: HashMap::new(),
-            opened: BTreeSet::new(),
-            programs: HashMap::new(),
-            room_for_programs,
-            directories: HashMap::new(),
-            names_used: 0,
-        })
+        Ok(Self { folder, room_for_programs, ..Self::default() })
     }
 
     pub fn original_of(&self, stand_in: &Path) -> Option<&Path> {
@@ -97,7 +88,8 @@ impl StandIns {
             Mask::Hidden => self.folder.join(CLOSED_FILE),
             Mask::Substitute { content, is_executable, is_reported } => {
                 let substitute = self.new_path(&path)?;
-                open(&substitute, NEW_FILE, if is_executable { 0o555 } else { 0o444 })?.write_all(&content)?;
+                open(&substitute, NEW_FILE, if is_executable { 0o555 } else { 0o444 })?
+                    .write_all(content.as_bytes())?;
                 if is_reported {
                     self.reported.insert(substitute.clone(), name.into());
                 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 
 use super::found::Found;
-use crate::sandbox::landlock::folders::{handle, open, path_to};
+use crate::sandbox::landlock::handles::{handle, open, path_to};
 
 /// The host has a few thousand in all.
 const MOST: usize = 256;

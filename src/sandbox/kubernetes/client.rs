@@ -1,4 +1,4 @@
-//! An API server whose certificate is itself the kubeconfig's authority. `kubectl` accepts that, and rustls does not.
+//! The client for the API server, whose certificate may itself be the kubeconfig's authority, as `kubectl` allows.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use tower::{BoxError, ServiceBuilder};
 use crate::util::self_signed::{Verifier, bears_name};
 
 /// kube's own client takes no verifier, so it serves only where no authority bears the server's name.
-pub fn client(config: Config) -> kube::Result<Client> {
+pub fn new(config: Config) -> kube::Result<Client> {
     let Some((name, verifier)) = verifier_if_needed(&config) else { return Client::try_from(config) };
     let mut tls = config.rustls_client_config()?;
     tls.dangerous().set_certificate_verifier(Arc::new(verifier));
