@@ -62,7 +62,7 @@ pub struct Files {
 #[derive(Default)]
 struct State {
     mount: Option<Mount>,
-    follower: Option<AbortOnDropHandle<()>>,
+    follower: Option<AbortOnDropHandle<Option<()>>>,
     /// Why the sandbox was stopped.
     stop_reason: Option<String>,
 }
@@ -156,13 +156,7 @@ impl Files {
         let (file_index, project) = reading.await??;
         let signal = file_index.signal();
         let mount = Mount::new(&*self.sandbox, &self.settings.paths.workspace, file_index, project, access).await?;
-        let files = Arc::downgrade(self);
-        state.follower = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            if let Some(signal) = signal {
-                follow(&files, signal).await;
-            }
-            keep_walking(&files).await;
-        })));
+        state.follower = Some(AbortOnDropHandle::new(tokio::spawn(follow(Arc::downgrade(self), signal))));
         Ok(mount)
     }
 
@@ -176,35 +170,28 @@ impl Files {
 }
 
 /// Acts on changes as they come, since code runs between cells and a cell may last an hour.
-async fn follow(files: &Weak<Files>, signal: OwnedFd) {
-    // SAFETY: an owned descriptor stays open, and the same, until it is dropped.
-    let Ok(signal) = (unsafe { AsyncFd::register_with_interest(signal, Interest::READABLE) }) else { return };
-    while let Ok(mut readiness) = signal.readable().await {
-        tokio::time::sleep(GATHERING).await;
-        readiness.clear_ready();
-        let Some(files) = files.upgrade() else { return };
-        let mut state = files.state.lock().await;
-        let Some(mount) = state.mount.as_mut().filter(|mount| mount.file_index().signal().is_some()) else { return };
-        let outcome = mount.catch_up().await;
-        if files.stop_on_error(outcome, &mut state).await.is_err() {
-            return;
-        }
-    }
-}
-
 /// Where there are no events, as on macOS, the hooks that the person sets up must still be guarded during a cell.
-async fn keep_walking(files: &Weak<Files>) {
-    let mut last_walk = Duration::ZERO;
+async fn follow(files: Weak<Files>, signal: Option<OwnedFd>) -> Option<()> {
+    // SAFETY: an owned descriptor stays open, and the same, until it is dropped.
+    let mut signal = signal.and_then(|fd| unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }.ok());
+    let mut last_update = Duration::ZERO;
     loop {
-        tokio::time::sleep(WALK_PAUSE.max(last_walk * WALK_SHARE)).await;
-        let Some(files) = files.upgrade() else { return };
-        let mut state = files.state.lock().await;
-        let Some(mount) = state.mount.as_mut().filter(|mount| mount.access() == Access::Write) else { continue };
-        let began = Instant::now();
-        let outcome = mount.catch_up().await;
-        if files.stop_on_error(outcome, &mut state).await.is_err() {
-            return;
+        if let Some(signal) = &signal {
+            let mut readiness = signal.readable().await.ok()?;
+            tokio::time::sleep(GATHERING).await;
+            readiness.clear_ready();
+        } else {
+            tokio::time::sleep(WALK_PAUSE.max(last_update * WALK_SHARE)).await;
         }
-        last_walk = began.elapsed();
+        let files = files.upgrade()?;
+        let mut state = files.state.lock().await;
+        let Some(mount) = &mut state.mount else { continue };
+        let began = Instant::now();
+        let outcome = if signal.is_some() || mount.access() == Access::Write { mount.catch_up().await } else { Ok(()) };
+        last_update = began.elapsed();
+        if mount.file_index().signal().is_none() {
+            signal = None;
+        }
+        files.stop_on_error(outcome, &mut state).await.ok()?;
     }
 }

@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 
 use super::connection::Connection;
 use super::exchange::{exchange, failure, lenient_client, lenient_server, with_first_line_escaped};
-use super::route::{Route, Target, host_and_port};
+use super::route::{Target, host_and_port};
 use super::transfer;
 use crate::grants::client::GrantClient;
 use crate::kernel::{Connector, Stream, Tunnel};
@@ -98,7 +98,7 @@ async fn answer(
 
 async fn reach(connection: &Arc<Connection>, is_tunnel: bool) -> Result<Peer> {
     let target = connection.target();
-    let Route { socket, proxy } = target.reach(connection).await?;
+    let (socket, proxy) = target.reach(connection).await?;
     let stream: Box<dyn Stream> = match &proxy {
         Some(proxy) if is_tunnel => Box::new(connection.counting(tunnel_through(proxy, socket, target).await?)),
         _ => Box::new(connection.counting(socket)),

@@ -36,12 +36,6 @@ enum Way {
     Socket,
 }
 
-pub struct Route {
-    pub socket: TcpStream,
-    /// The user's own proxy, if the socket leads there.
-    pub proxy: Option<Intercept>,
-}
-
 impl Target {
     pub fn of(uri: &Uri, is_tunnel: bool) -> Result<Self> {
         let is_plain = matches!(uri.scheme_str(), Some("http" | "ws"));
@@ -75,10 +69,6 @@ impl Target {
         self.names().into_iter().find(is_covered)
     }
 
-    pub fn is_within(&self, pattern: &HostPattern) -> bool {
-        self.name_within(pattern).is_some()
-    }
-
     /// Whether a `Host` header means this target, and nothing else.
     pub fn is_called(&self, host: &str) -> bool {
         HostPattern::parse(host).is_ok_and(|named| {
@@ -103,7 +93,8 @@ impl Target {
         }
     }
 
-    pub async fn reach(&self, connection: &Connection) -> Result<Route> {
+    /// With the user's own proxy, if the socket leads there.
+    pub async fn reach(&self, connection: &Connection) -> Result<(TcpStream, Option<Intercept>)> {
         // A look-up is itself a message to the outside, so it too waits for the grant.
         let held = connection.need(self.names().iter().flat_map(|name| self.grants_for(name)).collect()).await?;
         let is_held = |name: &HostName| self.grants_for(name).iter().any(|grant| held.contains(grant));
@@ -135,7 +126,7 @@ impl Target {
             }
         };
         socket.set_nodelay(true)?;
-        Ok(Route { socket, proxy })
+        Ok((socket, proxy))
     }
 
     /// Of the addresses that the name resolved to, the public ones, else one that is granted itself.

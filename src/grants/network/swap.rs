@@ -23,7 +23,7 @@ pub struct Swap {
 /// `secrets` are all of the session's. `is_private` says that nobody on the way can read the request.
 pub fn swap<B>(request: &mut Request<B>, secrets: &[Arc<Secret>], target: &Target, is_private: bool) -> Result<Swap> {
     let mut scrubber = Scrubber::default();
-    let own: Vec<_> = secrets.iter().filter(|secret| target.is_within(&secret.pattern.host)).collect();
+    let own: Vec<_> = secrets.iter().filter(|secret| target.name_within(&secret.pattern.host).is_some()).collect();
     // TRACE answers with the request.
     if is_private && request.method() != Method::TRACE {
         for secret in &own {
