@@ -1,16 +1,10 @@
 //! The files as one reading found them, kept to notice that one has changed.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::document::{self, Document};
-
-type Stamp = (u64, u64, i64, i64);
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
-}
+use crate::util::files::{Stamp, stamp};
 
 #[derive(Default)]
 pub struct Snapshot {
