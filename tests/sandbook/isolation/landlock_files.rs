@@ -185,6 +185,19 @@ fn a_mask_follows_its_file_and_not_its_name() {
 
 #[cfg(target_arch = "x86_64")]
 #[test]
+fn nothing_deep_in_a_masked_folder_is_found() {
+    let fill = |world: &World| {
+        world.write("work/a/.ssh/old/notes.txt", "private");
+        world.write("work/a/open/old/notes.txt", "public");
+    };
+    as_each_user(&["--files", "read"], fill, |_, agent| {
+        agent.ok("open('a/open/old/notes.txt').read()").has("public");
+        agent.error("open('a/.ssh/old/notes.txt').read()").has("PermissionError");
+        agent.error("__import__('os').stat('a/.ssh/old/notes.txt')").has("PermissionError");
+    });
+}
+
+#[test]
 fn a_signal_fails_no_call_that_waits_for_the_launcher() {
     let Some(world) = World::on(Sandbox::Landlock) else { return };
     let code = "import os, signal
