@@ -23,6 +23,11 @@ use crate::util::secrets::Fingerprints;
 const LOCK_TRIES: usize = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
+/// Marks the error of an undo or a redo that has changed some files all the same.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PartlyDone(String);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
     Undo,
@@ -123,10 +128,19 @@ impl History {
     pub fn apply(&self, direction: Direction, cell: &CellName, options: &RestoreOptions) -> Result<Outcome> {
         let mut whole = Outcome::default();
         for (id, header) in self.headers(direction == Direction::Redo, |other| other == cell)?.into_iter().rev() {
-            let outcome = self.revert(id, &header, options, false).or_else(|error| {
-                self.mend().with_context(|| format!("{error:#}. What was done so far cannot be taken back yet"))?;
-                Err(error)
-            })?;
+            let outcome = match self.revert(id, &header, options, false) {
+                Ok(outcome) => outcome,
+                Err(error) => {
+                    let cannot_go_back =
+                        || PartlyDone(format!("{error:#}. What was done so far cannot be taken back yet"));
+                    self.mend().with_context(cannot_go_back)?;
+                    if whole.restored.is_empty() {
+                        return Err(error);
+                    }
+                    let names: Vec<_> = whole.restored.iter().map(|path| name(path)).collect();
+                    return Err(error.context(PartlyDone(format!("It stopped after changing {}", listed(&names)))));
+                }
+            };
             whole.restored.extend(outcome.restored);
             whole.kept.extend(outcome.kept);
             whole.occupied.extend(outcome.occupied);

@@ -17,7 +17,7 @@ mod summary;
 mod tree;
 
 pub use change::{Change, Saved};
-pub use history::{Choice, Direction, History};
+pub use history::{Choice, Direction, History, PartlyDone};
 pub use patch::{BinaryFiles, PatchOptions};
 pub use record::CellName;
 pub use recorder::Recorder;

@@ -9,7 +9,7 @@ use crate::config::Settings;
 use crate::grants::{PathGuards, Treatment};
 use crate::protocol::{Found, UndoAction, UndoRequest};
 use crate::session::state::cells::undoing::{FilesJob, FilesOutcome};
-use crate::undo::{BinaryFiles, Choice, Direction, History, Openers, PatchOptions, RestoreOptions, Store};
+use crate::undo::{BinaryFiles, Choice, Direction, History, Openers, PartlyDone, PatchOptions, RestoreOptions, Store};
 use crate::util::secrets;
 
 #[derive(Clone)]
@@ -37,7 +37,11 @@ impl SessionFiles {
                 patch.map(|patch| patch.map_or(FilesOutcome::NothingFound, FilesOutcome::Diff))
             }
         };
-        outcome.unwrap_or_else(|error| FilesOutcome::Failed(format!("No file was changed: {error:#}.")))
+        match outcome {
+            Ok(outcome) => outcome,
+            Err(error) if error.is::<PartlyDone>() => FilesOutcome::Failed(format!("{error:#}.")),
+            Err(error) => FilesOutcome::Failed(format!("No file was changed: {error:#}.")),
+        }
     }
 
     fn apply(&self, direction: Direction, job: FilesJob) -> Result<FilesOutcome> {

@@ -90,6 +90,28 @@ fn any_headers(world: &World) -> usize {
 }
 
 #[test]
+fn an_undo_that_stops_at_a_damaged_record_names_what_it_changed() {
+    let world = World::new();
+    let mut agent = writer(&world);
+    agent.ok("import os, time");
+    // The person's edit in between gives the cell a second record.
+    let cell = agent.begin(
+        "os.mkdir('first')\nwhile not os.path.exists('go'): time.sleep(0.01)\n\
+         os.chmod('first', 0o750)\nopen('second', 'w').close()",
+    );
+    let logs = || files_under(&world.state()).into_iter().filter(|file| file.ends_with("log"));
+    eventually("the folder is recorded", || logs().any(|log| std::fs::read_to_string(log).unwrap().contains("after")));
+    let first_log = logs().next().unwrap();
+    world.program("chmod").args(["700", "first"]).exits(0);
+    world.write("work/go", "");
+    agent.finish(cell).ok();
+    agent.ok("pass");
+    std::fs::write(first_log, "damaged\n").unwrap();
+    agent.error("%undo 2").has("stopped after changing").has("second").has("is damaged").lacks("No file was changed");
+    assert!(!world.path("work/second").exists());
+}
+
+#[test]
 fn on_a_full_disk_a_change_is_refused_and_an_undo_waits_for_room() {
     let world = World::new();
     let Some(disk) = Disk::mount(&world) else { return };
