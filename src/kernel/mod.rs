@@ -183,13 +183,17 @@ impl Kernel {
     }
 
     async fn cause_of_end(&mut self) -> String {
-        // At the memory limit Linux kills the worker first, and at times the supervisor too before that memory is free.
-        if tokio::time::timeout(EXIT_WAIT, self.exit.clone()).await == Ok(Some(KILLED)) {
+        let is_killed = tokio::time::timeout(EXIT_WAIT, self.exit.clone()).await == Ok(Some(KILLED));
+        let last_words = String::from_utf8_lossy(&self.stderr_tail).trim().to_owned();
+        // A launcher that ends the sandbox says why. A pod's shell says only this word.
+        let has_reason = !last_words.is_empty() && !last_words.contains("Killed");
+        if is_killed && !has_reason {
+            // Linux kills the worker first, and at times the supervisor too before that memory is free.
             "it was killed, most likely for passing the memory limit. The user can raise it with --memory".into()
-        } else if self.stderr_tail.is_empty() {
+        } else if last_words.is_empty() {
             "it ended".into()
         } else {
-            String::from_utf8_lossy(&self.stderr_tail).trim().into()
+            last_words
         }
     }
 
