@@ -1,11 +1,8 @@
 //! What a server printed and what was said to it, kept for errors and for the explorer.
 
 use std::collections::VecDeque;
-use std::io::Write;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-
-use serde::Serialize;
 
 use crate::util::{locked, secrets, text};
 
@@ -56,12 +53,8 @@ pub struct Log {
 }
 
 impl Log {
-    pub(super) fn sent(&self, message: &impl Serialize) {
-        let mut line = std::io::Cursor::new([0; KEPT_BYTES]);
-        // Writing fails when the line is full, which is the cut that is wanted.
-        let _ = line.write_all("→ ".as_bytes());
-        let _ = serde_json::to_writer(&mut line, message);
-        self.protocol.push(line.get_ref()[..line.position() as usize].into());
+    pub(super) fn sent(&self, bytes: &[u8]) {
+        self.protocol.push(["→ ".as_bytes(), head(bytes)].concat());
     }
 
     pub(super) fn received(&self, bytes: &[u8]) {

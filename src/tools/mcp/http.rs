@@ -131,6 +131,10 @@ pub fn refusal_with(status: StatusCode, body: &[u8]) -> Failure {
     if status == StatusCode::NOT_FOUND { Failure::Unread(reason) } else { Failure::Broken(reason) }
 }
 
+pub fn with_json(request: RequestBuilder, json: Vec<u8>) -> RequestBuilder {
+    request.header(header::CONTENT_TYPE, "application/json").body(json)
+}
+
 pub fn lost_session(status: StatusCode) -> Failure {
     Failure::Unread(format!("it no longer knows the session (HTTP {status})"))
 }

@@ -58,9 +58,10 @@ impl Inbox {
         Arc::new(Self { log, requests: Mutex::default() })
     }
 
-    /// To be told of each message before it goes out.
-    pub fn sending(&self, message: &ClientJsonRpcMessage) {
-        self.log.sent(message);
+    /// Takes note of a message that is about to go out, and gives it as JSON.
+    pub fn prepare_to_send(&self, message: &ClientJsonRpcMessage) -> serde_json::Result<Vec<u8>> {
+        let json = serde_json::to_vec(message)?;
+        self.log.sent(&json);
         let mut requests = locked(&self.requests);
         match message {
             JsonRpcMessage::Request(request) => {
@@ -69,7 +70,7 @@ impl Inbox {
                     ClientRequest::CustomRequest(_) => Recipient::Caller,
                     ClientRequest::InitializeRequest(_) | ClientRequest::DiscoverRequest(_) => Recipient::Rmcp,
                     // A subscription waits for nothing.
-                    _ => return,
+                    _ => return Ok(json),
                 };
                 requests.waiting.extend(number_of(&request.id).map(|id| (id, recipient)));
             }
@@ -83,6 +84,7 @@ impl Inbox {
             },
             _ => {}
         }
+        Ok(json)
     }
 
     /// A request's outcome, if it came. It waits no longer.

@@ -52,12 +52,13 @@ impl Transport<RoleClient> for LegacySse {
     type Error = Failure;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Failure>> + Send + 'static {
-        self.inbox.sending(&message);
+        let json = self.inbox.prepare_to_send(&message);
         let http = self.http.clone();
         let endpoint = self.endpoint.clone();
         async move {
             let post = || http.client.post(endpoint.clone());
-            let response = http.send(post().json(&message)).await?;
+            let response =
+                http.send(http::with_json(post(), json.map_err(|error| Failure::Broken(error.to_string()))?)).await?;
             match response.status() {
                 status if status.is_success() => Ok(()),
                 status if http.has_lost_session(status, post).await => Err(http::lost_session(status)),

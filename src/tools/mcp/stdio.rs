@@ -39,12 +39,12 @@ impl Transport<RoleClient> for Pipes {
     type Error = std::io::Error;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
-        self.inbox.sending(&message);
+        let json = self.inbox.prepare_to_send(&message);
         let (written, receipt) = oneshot::channel();
         let turn = OptionFuture::from(self.last_written.replace(receipt));
         let input = self.input.clone();
         async move {
-            let mut line = serde_json::to_vec(&message)?;
+            let mut line = json?;
             line.push(b'\n');
             turn.await;
             let result = input.lock().await.write_all(&line).await;

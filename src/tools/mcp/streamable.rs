@@ -56,9 +56,9 @@ impl Streamable {
         session: Option<&str>,
         headers: &Headers,
     ) -> Result<StreamableHttpPostResponse, Failure> {
-        self.inbox.sending(message);
+        let json = self.inbox.prepare_to_send(message).map_err(|error| Failure::Broken(error.to_string()))?;
         let post = || self.request(Method::POST, session, headers);
-        let response = self.http.send(post().json(message)).await?;
+        let response = self.http.send(http::with_json(post(), json)).await?;
         let status = response.status();
         let given_session = header_of(&response, SESSION).map(str::to_owned);
         if session.is_some() && self.http.has_lost_session(status, post).await {

@@ -61,7 +61,7 @@ impl Client {
         let slot = if http::bypasses_proxy(&url) { &self.direct } else { &self.proxied };
         let client = slot.get_or_init(|| http::client_for(&url).redirect(reqwest::redirect::Policy::none()).build());
         let client = client.as_ref().map_err(|error| anyhow!("{error}"))?;
-        self.log.sent(&format!("{} {}", request.method(), url.path()));
+        self.log.sent(format!("{} {}", request.method(), url.path()).as_bytes());
         // Only the builder turns a name and password in the address into a header.
         let addressed = client.request(request.method().clone(), url).headers(std::mem::take(request.headers_mut()));
         let whole = request.body_mut().take().into_iter().fold(addressed, RequestBuilder::body);
