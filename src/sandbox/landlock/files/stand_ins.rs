@@ -41,7 +41,6 @@ pub struct StandIns {
     /// By each one's own path, the path of what it stands in for.
     originals: HashMap<PathBuf, PathBuf>,
     masked: HashMap<Identity, Masked>,
-    has_masked_a_folder: bool,
     /// By a substitute's path, the name under which its opening is reported.
     reported: HashMap<PathBuf, PathBuf>,
     opened: BTreeSet<PathBuf>,
@@ -67,10 +66,6 @@ impl StandIns {
         Some(&self.masked.get(&identity)?.stand_in)
     }
 
-    pub fn has_masked_a_folder(&self) -> bool {
-        self.has_masked_a_folder
-    }
-
     /// Forgets the masks of files that are gone.
     pub fn all_masked(&mut self) -> Vec<Identity> {
         self.masked.retain(|_, masked| !masked.file.metadata().is_ok_and(|status| status.nlink() == 0));
@@ -88,7 +83,6 @@ impl StandIns {
             located => located?,
         };
         let status = file.metadata()?;
-        self.has_masked_a_folder |= status.is_dir();
         let stand_in = match mask {
             _ if status.is_dir() => self.folder.join(CLOSED_FOLDER),
             Mask::Hidden => self.folder.join(CLOSED_FILE),

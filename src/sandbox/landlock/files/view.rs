@@ -182,11 +182,8 @@ impl View {
 
     /// Each step starts from an open folder and follows no link, so no race can lead past a mask.
     fn walk(&self, thread: Thread, path: &Path, follows: bool, mut is_direct: bool) -> io::Result<Option<Found>> {
-        if let Some(mut found) = self.find_in_two_steps(thread, path, follows) {
-            found.is_direct &= is_direct;
-            return Ok(Some(found));
-        }
-        let mut steps = vec![Found::new("/".into(), "/".into(), Zone::Host, locate(AT_FDCWD, Path::new("/")))?];
+        let root = || Found::new("/".into(), "/".into(), Zone::Host, locate(AT_FDCWD, Path::new("/")));
+        let mut steps = vec![root()?];
         let mut names = names_last_first(path);
         let mut ends_in_slash = path.as_os_str().as_bytes().ends_with(b"/");
         let mut has_own_name = false;
@@ -229,39 +226,6 @@ impl View {
         found.ends_in_slash = ends_in_slash;
         found.is_direct &= is_direct;
         Ok(Some(found))
-    }
-
-    /// For the usual path, with no link, mount or mask on the way from its mount to its folder. `None` for any other.
-    fn find_in_two_steps(&self, thread: Thread, path: &Path, follows: bool) -> Option<Found> {
-        let mut names = path.as_os_str().as_bytes().split(|byte| *byte == b'/').skip(1);
-        if names.any(|name| matches!(name, b"" | b"." | b"..")) {
-            return None;
-        }
-        let folder = path.parent()?;
-        let (top, (zone, real_top)) = folder.ancestors().find_map(|above| self.mounts.get_key_value(above))?;
-        let rest = folder.strip_prefix(top).ok()?;
-        let real_folder = joined(real_top, rest);
-        let located = match zone {
-            Zone::Shared if !self.stand_ins.has_masked_a_folder() => {
-                with_users_rights(|| locate(AT_FDCWD, &real_folder))
-            }
-            Zone::Private if rest.iter().next().is_none_or(|first| !self.ways.contains(&top.join(first))) => {
-                locate(AT_FDCWD, &real_folder)
-            }
-            _ => return None,
-        };
-        let parent = Found::new(folder.into(), real_folder, *zone, located).ok()?;
-        if !parent.is(Metadata::is_dir) {
-            return None;
-        }
-        let mut found = self.step(thread, &parent, path.file_name()?).ok()??;
-        if follows && found.is(Metadata::is_symlink) {
-            return None;
-        }
-        if !self.mounts.contains_key(path) {
-            found.folder = parent.file.map(|(file, _)| file);
-        }
-        Some(found)
     }
 
     fn step(&self, thread: Thread, parent: &Found, name: &OsStr) -> io::Result<Option<Found>> {
