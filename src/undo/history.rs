@@ -52,6 +52,7 @@ pub struct Outcome {
     restored: BTreeSet<PathBuf>,
     kept: BTreeMap<PathBuf, Reason>,
     occupied: BTreeSet<PathBuf>,
+    force_would_help: bool,
 }
 
 pub struct History {
@@ -144,6 +145,7 @@ impl History {
             whole.restored.extend(outcome.restored);
             whole.kept.extend(outcome.kept);
             whole.occupied.extend(outcome.occupied);
+            whole.force_would_help |= outcome.force_would_help;
         }
         whole.restored.retain(|path| !whole.kept.contains_key(path));
         whole.occupied.retain(|path| !whole.restored.contains(path));
@@ -175,8 +177,9 @@ impl History {
         // A folder is told of by what is in it.
         let parents: BTreeSet<_> = plan.restored.iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
         plan.restored.retain(|path| !record.is_trivial(path) && !parents.contains(path));
-        plan.kept.retain(|path, reason| *reason == Reason::Changed || !record.is_trivial(path));
-        Ok(Outcome { restored: plan.restored, kept: plan.kept, occupied: plan.occupied })
+        plan.kept.retain(|path, reason| matches!(reason, Reason::Changed | Reason::NotKept) || !record.is_trivial(path));
+        let force_would_help = plan.force_would_help && !plan.kept.is_empty();
+        Ok(Outcome { restored: plan.restored, kept: plan.kept, occupied: plan.occupied, force_would_help })
     }
 
     /// For a record that has restored all that it could. Each step may be repeated.
@@ -260,7 +263,7 @@ impl Outcome {
             let mut paths = self.kept.iter().filter(|(_, own)| *own == reason).map(|(path, _)| path);
             lines.push(format!("Kept {}: {why}.", names(&mut paths)));
         }
-        if self.kept.values().any(|reason| matches!(reason, Reason::Changed | Reason::NoFolder)) {
+        if self.force_would_help {
             let back = if direction == Direction::Undo { "redo" } else { "undo" };
             lines.push(format!("`{command} --force` replaces what has changed since, and {back} then brings it back."));
         }

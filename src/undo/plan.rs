@@ -42,12 +42,15 @@ pub struct Plan {
     pub sources: BTreeMap<FileId, Source>,
     /// New folders that stay, because somebody has put other things in them.
     pub occupied: BTreeSet<PathBuf>,
+    /// Whether a forced undo would restore some of the paths that are kept.
+    pub force_would_help: bool,
 }
 
 struct Planner<'a> {
     record: &'a Record,
     tree: &'a Tree,
     options: &'a RestoreOptions,
+    force: bool,
     plan: Plan,
     /// The files of each database.
     databases: Vec<Vec<PathBuf>>,
@@ -56,8 +59,24 @@ struct Planner<'a> {
 
 impl Plan {
     pub fn new(record: &Record, tree: &Tree, workspace: &Path, options: &RestoreOptions) -> Result<Self> {
+        let mut plan = Self::make(record, tree, workspace, options, options.force)?;
+        if !options.force && !plan.kept.is_empty() {
+            // A reason that `--force` cannot overcome is the one to give.
+            let forced = Self::make(record, tree, workspace, options, true)?;
+            for (path, reason) in &mut plan.kept {
+                match forced.kept.get(path) {
+                    Some(lasting) => *reason = *lasting,
+                    None => plan.force_would_help = true,
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    fn make(record: &Record, tree: &Tree, workspace: &Path, options: &RestoreOptions, force: bool) -> Result<Self> {
         let plan = Self::default();
-        let mut planner = Planner { record, tree, options, plan, databases: Vec::new(), hard_links: OnceCell::new() };
+        let mut planner =
+            Planner { record, tree, options, force, plan, databases: Vec::new(), hard_links: OnceCell::new() };
         for (path, versions) in record.changes() {
             // A cache that has changed since is somebody else's now.
             if !record.is_trivial(path) || planner.is_as_left(path, &versions.after) {
@@ -104,7 +123,7 @@ impl Planner<'_> {
         if !is_as_left && self.holds(path, found.as_ref(), &versions.before, true) {
             return;
         }
-        if is_as_left || self.options.force {
+        if is_as_left || self.force {
             self.plan.restored.insert(path.to_owned());
         } else {
             self.plan.kept.insert(path.to_owned(), Reason::Changed);
@@ -153,10 +172,6 @@ impl Planner<'_> {
             }
             if !databases::openers(&main, self.tree, workspace).is_subset(&self.options.openers.processes) {
                 files.iter().for_each(|path| self.keep(path, Reason::InUse));
-                // It comes before any other reason, since `--force` cannot overcome it.
-                for (_, reason) in self.plan.kept.iter_mut().filter(|(path, _)| files.contains(path)) {
-                    *reason = Reason::InUse;
-                }
             }
             self.databases.push(files);
         }
@@ -229,7 +244,7 @@ impl Planner<'_> {
             }
             None if is_whole => Ok(Source::Copy),
             None if file.is_linked && self.can_take_as_it_is(id, File::open(self.record.link_to(id)).ok()) => {
-                if self.options.force { Ok(Source::Link) } else { Err(Reason::Changed) }
+                if self.force { Ok(Source::Link) } else { Err(Reason::Changed) }
             }
             _ => Err(Reason::NotKept),
         }
@@ -262,7 +277,7 @@ impl Planner<'_> {
                 } else if !others.is_empty() && before == Node::Absent {
                     self.plan.restored.remove(path);
                     self.plan.occupied.insert(path.clone());
-                } else if !others.is_empty() && (!self.options.force || self.options.is_guarded.is_some()) {
+                } else if !others.is_empty() && (!self.force || self.options.is_guarded.is_some()) {
                     self.keep(path, Reason::Changed);
                 }
             }
@@ -278,7 +293,7 @@ impl Planner<'_> {
             }
             match self.tree.look(folder)? {
                 Some(found) => return Ok(found.is_dir()),
-                None if self.options.force => {}
+                None if self.force => {}
                 None => return Ok(false),
             }
         }

@@ -164,7 +164,7 @@ fn no_link_is_followed_out_of_the_workspace() {
     std::fs::remove_file(world.path("work/notes.txt")).unwrap();
     std::fs::hard_link(&twin, world.path("work/notes.txt")).unwrap();
     command(&world, "undo", 1);
-    command(&world, "undo --force", 1).has("Kept data/raw/sales.csv");
+    command(&world, "undo --force", 1).has("Kept data/raw/sales.csv").lacks("--force");
     assert_eq!([legible(outside), legible(twin)], ["not the workspace's", "changed"]);
     assert_eq!([world.read("work/notes.txt"), world.read("work/run.sh")], ["one\ntwo\n", "#!/bin/sh\n"]);
 }
@@ -230,7 +230,9 @@ fn a_large_file_is_appended_to_moved_and_patched_without_a_copy() {
     for edit in ["echo mine >> $0", "echo mine 1<> $0", "truncate -s 9 $0", "cp $0 new; mv new $0"] {
         world.program("sh").args(["-c", edit, "data/large.bin"]).exits(0);
         let edited = std::fs::read(&large).unwrap();
-        command(&world, "undo --force", 1).has("Kept data/large.bin: changed since, and too large");
+        for words in ["undo", "undo --force"] {
+            command(&world, words, 1).has("Kept data/large.bin: changed since, and too large").lacks("--force");
+        }
         assert!(std::fs::read(&large).unwrap() == edited, "{edit}");
     }
 }
