@@ -13,7 +13,7 @@ use super::differences::{self, Difference, Lines, Version};
 use super::record::Record;
 use super::tree::Tree;
 use crate::util::files::git_blob_hash;
-use crate::util::secrets::{Fingerprints, MASK};
+use crate::util::secrets::{self, GrantedFilter, MASK};
 
 const MAX_COMPARED: u64 = 16 << 20;
 const TIME_FOR_A_FILE: Duration = Duration::from_secs(2);
@@ -44,7 +44,6 @@ struct Patch<'a> {
     /// Git takes a patch's paths from the top of its repository.
     prefix: PathBuf,
     binary_files: BinaryFiles,
-    secrets: &'a Fingerprints,
 }
 
 pub fn write(
@@ -53,11 +52,10 @@ pub fn write(
     tree: &Tree,
     workspace: &Path,
     options: &PatchOptions,
-    secrets: &Fingerprints,
 ) -> Vec<u8> {
     let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
     let prefix = workspace.strip_prefix(top).map(Path::to_owned).unwrap_or_default();
-    let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files, secrets };
+    let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files };
     let differences = differences::of(records, is_reversed);
     let removed = differences.iter().filter(|(_, difference)| difference.new.is_absent());
     let mut removed: HashMap<_, _> = removed.filter_map(|(path, it)| Some((it.old.identity()?, *path))).collect();
@@ -81,7 +79,14 @@ pub fn write(
             patch.change(path, Some(*old).filter(file), Some(*new).filter(file));
         }
     }
-    secrets.hide_in(&patch.text)
+    let mut filter = GrantedFilter::default();
+    let mut text = filter.push_bytes(&patch.text);
+    text.extend(filter.finish().bytes());
+    text
+}
+
+fn holds_granted_value(content: &[u8]) -> bool {
+    secrets::granted().is_some_and(|granted| granted.beyond(&String::from_utf8_lossy(content)) != *granted)
 }
 
 impl Patch<'_> {
@@ -153,7 +158,7 @@ impl Patch<'_> {
             None if self.binary_files == BinaryFiles::Named => {
                 self.line(format!("Binary files {old_name} and {new_name} differ"));
             }
-            None if self.secrets.occur_in(&old_content) || self.secrets.occur_in(&new_content) => {
+            None if holds_granted_value(&old_content) || holds_granted_value(&new_content) => {
                 self.line(format!("Binary files {old_name} and {new_name} differ, and hold a {MASK}"));
             }
             None => {

@@ -1,6 +1,6 @@
 //! A workspace's records, each in a numbered folder, and the limit on their size.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::record::CellName;
 use super::tree::RawPath;
 use crate::config::Settings;
-use crate::util::secrets::Fingerprints;
 use crate::util::{files, text};
 
 const HEADER: &str = "header.json";
@@ -34,9 +33,9 @@ pub struct Header {
     pub under_way: Option<UnderWay>,
     /// The paths that an undo of it has kept.
     pub remaining: Option<Vec<RawPath>>,
-    /// Of the values that its session was granted, which no diff may show.
+    /// The names of those that its session was granted. Even a digest of a value would give a weak one away.
     #[serde(default)]
-    pub fingerprints: Fingerprints,
+    pub variables: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -5,7 +5,6 @@
 
 mod blank;
 mod files;
-mod fingerprints;
 mod granted;
 mod recognise;
 
@@ -15,7 +14,6 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 pub use blank::{Format, blank};
 pub use files::{Sensitive, classify_file, is_secret_folder};
-pub use fingerprints::Fingerprints;
 pub use granted::{GrantedFilter, granted, hide_granted, hide_granted_in_json, remember_granted};
 pub use recognise::is_secret_name;
 use serde_json::Value;
