@@ -283,3 +283,24 @@ impl Recorder {
         recorders.first().map(|first| Summary::of(&records, &first.tree)).unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Settings;
+
+    #[test]
+    fn a_change_to_what_another_program_has_just_changed_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::of(&Settings::for_tests(folder.path(), &[]));
+        let notes = folder.path().join("notes");
+        std::fs::write(&notes, "first").unwrap();
+        let mut recorder = Recorder::for_cell(&store, CellName::default()).unwrap();
+        recorder.prepare(&Change::Attributes("notes".into())).unwrap();
+        recorder.note_open(&[]).unwrap();
+        std::fs::write(&notes, "the other program's").unwrap();
+        let refusal = recorder.prepare(&Change::Open("notes".into(), 0)).err().unwrap();
+        assert_eq!(refusal.to_string(), "another program is changing it");
+        assert!(!recorder.has_changes());
+    }
+}
