@@ -10,7 +10,7 @@ use super::output::{self, note, say};
 use crate::config::{self, Settings};
 use crate::grants;
 use crate::notebook::storage::stored;
-use crate::undo::{BinaryFiles, Choice, Direction, History, PatchOptions, RestoreOptions, Store};
+use crate::undo::{BinaryFiles, Choice, Direction, History, NOT_SHOWN, PatchOptions, RestoreOptions, Store, listed};
 use crate::util::invisible_chars;
 use crate::util::secrets::MASK;
 
@@ -51,12 +51,17 @@ pub fn diff(settings: &Settings, options: &DiffOptions) -> Result<()> {
     let patch_options = PatchOptions { binary_files, is_for_cells: false, only: None };
     let patch =
         if options.all { history.diff_all(&choice, &patch_options)? } else { history.diff(&choice, &patch_options)? };
-    if patch.as_ref().is_some_and(|patch| String::from_utf8_lossy(patch).contains(MASK)) {
+    let text = String::from_utf8_lossy(patch.as_deref().unwrap_or_default());
+    let left_out: Vec<_> = text.lines().filter_map(|line| Some(line.strip_prefix(NOT_SHOWN)?.trim().into())).collect();
+    if !is_terminal && !left_out.is_empty() {
+        note(format!("The diff lacks the changes to {}, which `git apply` would leave out.", listed(&left_out)));
+    }
+    if text.contains(MASK) {
         note(format!("A granted value shows as {MASK}, which `git apply` would write in its place."));
     }
-    match (patch, options.cell) {
-        (Some(patch), _) if is_terminal => show_in_colour(&String::from_utf8_lossy(&patch)),
-        (Some(patch), _) => output::raw(&patch),
+    match (&patch, options.cell) {
+        (Some(_), _) if is_terminal => show_in_colour(&text),
+        (Some(patch), _) => output::raw(patch),
         (None, Some(number)) => bail!("{}", History::nothing_to("compare", Some(number))),
         (None, None) => note(History::nothing_to("compare", None)),
     }

@@ -176,7 +176,8 @@ impl History {
         // A folder is told of by what is in it.
         let parents: BTreeSet<_> = plan.restored.iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
         plan.restored.retain(|path| !record.is_trivial(path) && !parents.contains(path));
-        plan.kept.retain(|path, reason| matches!(reason, Reason::Changed | Reason::NotKept) || !record.is_trivial(path));
+        plan.kept
+            .retain(|path, reason| matches!(reason, Reason::Changed | Reason::NotKept) || !record.is_trivial(path));
         let force_would_help = plan.force_would_help && !plan.kept.is_empty();
         Ok(Outcome { restored: plan.restored, kept: plan.kept, occupied: plan.occupied, force_would_help })
     }
@@ -251,7 +252,7 @@ impl Outcome {
             (false, true) => format!("{verb} {cell}: {}.", names(&mut self.restored.iter())),
             (false, false) => format!("{verb} a part of {cell}: {}.", names(&mut self.restored.iter())),
             (true, true) => format!("{verb} {cell}. No file had to change."),
-            (true, false) => format!("No file of {cell} was put back."),
+            (true, false) => format!("Could not {} {cell}.", direction.verb()),
         }];
         for reason in self.kept.values().collect::<BTreeSet<_>>() {
             let why = match reason {

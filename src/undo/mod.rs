@@ -18,7 +18,7 @@ mod tree;
 
 pub use change::{Change, Saved};
 pub use history::{Choice, Direction, History, PartlyDone};
-pub use patch::{BinaryFiles, PatchOptions};
+pub use patch::{BinaryFiles, NOT_SHOWN, PatchOptions};
 pub use record::CellName;
 pub use recorder::Recorder;
 pub use restore::{Openers, RestoreOptions};

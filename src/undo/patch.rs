@@ -1,6 +1,6 @@
 //! Writes records as a unified diff in git's dialect, which `git apply` accepts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,8 @@ use super::tree::Tree;
 use crate::util::files::git_blob_hash;
 use crate::util::secrets::{self, GrantedFilter, MASK};
 
+/// Git skips a line that begins like this.
+pub const NOT_SHOWN: &str = "# Not shown, because it is too large, only moved, or has changed since:";
 const MAX_COMPARED: u64 = 16 << 20;
 const TIME_FOR_A_FILE: Duration = Duration::from_secs(2);
 const CONTEXT_LINES: usize = 3;
@@ -46,43 +48,53 @@ struct Patch<'a> {
     binary_files: BinaryFiles,
 }
 
-pub fn write(
-    records: &[&Record],
-    is_reversed: bool,
-    tree: &Tree,
-    workspace: &Path,
-    options: &PatchOptions,
-) -> Vec<u8> {
+pub fn write(records: &[&Record], is_reversed: bool, tree: &Tree, workspace: &Path, options: &PatchOptions) -> Vec<u8> {
     let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
     let prefix = workspace.strip_prefix(top).map(Path::to_owned).unwrap_or_default();
     let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files };
     let differences = differences::of(records, is_reversed);
-    let removed = differences.iter().filter(|(_, difference)| difference.new.is_absent());
-    let mut removed: HashMap<_, _> = removed.filter_map(|(path, it)| Some((it.old.identity()?, *path))).collect();
-    let added = differences.iter().filter(|(_, difference)| difference.old.is_absent());
-    let moved_from: HashMap<_, _> =
-        added.filter_map(|(path, it)| Some((*path, removed.remove(&it.new.identity()?)?))).collect();
-    let moved_to: HashMap<_, _> = moved_from.iter().map(|(new, old)| (*old, *new)).collect();
+    let moves = moves_in(&differences, tree);
+    let vacated: HashSet<_> = moves.values().copied().collect();
     let is_wanted = |path: &Path| options.only.as_ref().is_none_or(|only| path.to_string_lossy() == *only);
-    for (&path, Difference { old, new }) in &differences {
-        if let Some(&from) = moved_from.get(path) {
-            if is_wanted(path) || is_wanted(from) {
-                patch.rename(from, path, differences[from].old, *new);
-            }
-        } else if moved_to.contains_key(path) || !is_wanted(path) {
-            continue;
-        } else if old.git_mode().is_some() && new.git_mode().is_some() && old.is_symlink() != new.is_symlink() {
-            patch.change(path, Some(*old), None);
-            patch.change(path, None, Some(*new));
+    let old_file = |path: &Path| Some(differences[path].old).filter(|old| old.is_file() && !vacated.contains(path));
+    // Git needs a path's file removed before another moves there, and moved away before a new one is made.
+    for (&to, &from) in moves.iter().filter(|(to, from)| is_wanted(to) || is_wanted(from)) {
+        patch.change(to, old_file(to), None);
+        patch.rename(from, to, differences[from].old, differences[to].new);
+    }
+    for (&path, difference) in differences.iter().filter(|(path, _)| is_wanted(path) && !moves.contains_key(*path)) {
+        let old = old_file(path);
+        let new = Some(difference.new).filter(Version::is_file);
+        if old.zip(new).is_some_and(|(old, new)| old.is_symlink() != new.is_symlink()) {
+            patch.change(path, old, None);
+            patch.change(path, None, new);
         } else {
-            let file = |version: &Version<'_>| version.git_mode().is_some();
-            patch.change(path, Some(*old).filter(file), Some(*new).filter(file));
+            patch.change(path, old, new);
         }
     }
     let mut filter = GrantedFilter::default();
     let mut text = filter.push_bytes(&patch.text);
     text.extend(filter.finish().bytes());
     text
+}
+
+/// By a file's new path, its old one. Where either path has another file too, as after an editor's backup, the
+/// changed lines say more than a move, if they can be had.
+fn moves_in<'a>(differences: &BTreeMap<&'a Path, Difference<'a>>, tree: &Tree) -> BTreeMap<&'a Path, &'a Path> {
+    let replaced = || differences.iter().filter(|(_, it)| it.old.identity() != it.new.identity());
+    let mut old_paths: HashMap<_, Vec<_>> = HashMap::new();
+    for (&path, difference) in replaced().rev() {
+        old_paths.entry(difference.old.identity()).or_default().push(path);
+    }
+    let mut moves = BTreeMap::new();
+    for (&to, target) in replaced().filter(|(_, it)| it.new.identity().is_some()) {
+        let Some(from) = old_paths.get_mut(&target.new.identity()).and_then(Vec::pop) else { continue };
+        let is_plain = !differences[from].new.is_file() && !target.old.is_file();
+        if is_plain || target.new.content(tree, MAX_COMPARED).is_none() {
+            moves.insert(to, from);
+        }
+    }
+    moves
 }
 
 fn holds_granted_value(content: &[u8]) -> bool {
@@ -134,10 +146,7 @@ impl Patch<'_> {
             _ => Some(Vec::new()),
         };
         let Some((old_content, new_content)) = content(old).zip(content(new)) else {
-            // Git skips a line such as this.
-            let name = self.name("", path);
-            return self
-                .line(format!("# Not shown, because it is too large, only moved, or has changed since: {name}"));
+            return self.line(format!("{NOT_SHOWN} {}", self.name("", path)));
         };
         if old_content == new_content {
             if old_mode != new_mode {

@@ -40,7 +40,7 @@ impl Summary {
                     (_, true) => FileChange::Removed,
                     _ => FileChange::Changed,
                 };
-                let is_folder = difference.old.git_mode().is_none() && difference.new.git_mode().is_none();
+                let is_folder = !difference.old.is_file() && !difference.new.is_file();
                 let has_named_content = entries.peek().is_some_and(|(next, _)| next.starts_with(path));
                 if own_change != change || (is_folder && has_named_content) {
                     continue;

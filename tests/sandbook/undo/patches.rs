@@ -78,3 +78,39 @@ fn a_diff_hides_what_its_session_was_granted_and_the_store_has_only_the_names() 
     assert_eq!(world.read("work/old.bin"), format!("\0{KEY}"));
     assert_eq!(diff(), patch);
 }
+
+#[test]
+fn a_diff_follows_files_that_move_with_their_folders_or_change_modes() {
+    let Some(git) = installed("git") else { return };
+    for cells in [
+        &["mv a c", "sed -i s/x/X/ c/x; echo more >> c/y", "mv c d"][..],
+        &["echo new > a/z", "chmod +x a/x a/z", "echo more >> a/x; mv a c"],
+        &["mv a a.old; mkdir a; echo new > a/x"],
+        &["mv a c; mv b a; mv c b"],
+        &["rm -r b; mv a b"],
+        &["touch a/x", "mv a c", "touch c/y"],
+    ] {
+        let world = World::new();
+        for file in ["a/x", "a/y", "b/x"] {
+            world.write(&format!("work/{file}"), file);
+        }
+        let before = Snapshot::of(&world);
+        let mut agent = writer(&world);
+        for cell in cells {
+            agent.ok(&format!("!{cell}"));
+        }
+        let after = Snapshot::of(&world);
+        let patch = world.write("change.patch", command(&world, "diff --all", 0));
+        for (flags, wanted) in [(&["--reverse"][..], before), (&[], after)] {
+            world.program(&git).args(["apply", "--whitespace=nowarn"]).args(flags).arg(&patch).exits(0);
+            wanted.assert_is_back(&world, &format!("{cells:?} {flags:?}"));
+        }
+    }
+}
+
+#[test]
+fn a_diff_that_lacks_a_file_warns_of_it() {
+    let world = World::new();
+    writer(&world).ok("open('large.bin', 'w').truncate(17 << 20)");
+    command(&world, "diff", 0).has("The diff lacks the changes to large.bin");
+}
