@@ -111,7 +111,7 @@ class HostTree(Tree):
     def file(self, caller: Caller, start: int, address: int, flags: int = 0) -> File:
         try:
             if address in _paths_of(caller):
-                return self.writable(caller, self.find(caller, _paths_of(caller)[address]))
+                return self.judged(self.writable(caller, self.find(caller, _paths_of(caller)[address])))
             # A write through a descriptor comes with no path.
             file = super().file(caller, start, address, flags)
             self.find(caller, self.prefix + file.path)

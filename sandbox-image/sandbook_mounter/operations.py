@@ -98,7 +98,10 @@ class Operations:
 
     def remove(self, start: int, path: int, flags: int) -> None:
         entry = self.tree.entry(self.caller, start, path)
-        self.judge(entry, entry.is_a(stat.S_ISDIR), moves_or_links=entry.is_a(stat.S_ISLNK))
+        if not self.rules.may_remove(entry.path, entry.is_a(stat.S_ISDIR)):
+            raise Declined
+        if entry.is_a(stat.S_ISLNK) and self.rules.is_pinned(entry.path):
+            raise Declined
         if not entry.status:
             raise failure(errno.ENOENT)
         self.before_losing_name(entry)

@@ -32,7 +32,7 @@ class File(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A name in a folder that may be changed. The name itself is yet to be judged."""
+    """A name in a folder. The rules have yet to judge its path."""
 
     folder: int
     name: bytes
@@ -67,7 +67,7 @@ class Tree:
             if path:
                 no_follow = os.O_NOFOLLOW if flags & NO_FOLLOW else 0
                 seen = caller.hold(os.open(path, os.O_PATH | no_follow, dir_fd=seen))
-            return self.writable(caller, seen)
+            return self.judged(self.writable(caller, seen))
         except OSError:
             raise Declined from None
 
@@ -96,11 +96,14 @@ class Tree:
         descriptor = caller.hold(locate(path, self.writable_root))
         status = os.fstat(descriptor)
         # They differ for what is masked, and in a throwaway layer.
-        if not os.path.samestat(status, os.fstat(seen)) or self.rules.is_read_only(
-            relative, stat.S_ISDIR(status.st_mode)
-        ):
+        if not os.path.samestat(status, os.fstat(seen)):
             raise Declined
         return File(descriptor, status, relative[:-1])
+
+    def judged(self, file: File) -> File:
+        if self.rules.is_read_only(file.path, stat.S_ISDIR(file.status.st_mode)):
+            raise Declined
+        return file
 
     def writable_entry(
         self, caller: Caller, seen_folder: int, name: bytes, seen: os.stat_result | None, ends_in_slash: bool

@@ -10,6 +10,9 @@ from typing import Any
 # With these in it, git takes any folder for a repository, and obeys the `config` there.
 REPOSITORY_MARKS = ({"head", "objects", "refs"}, {"head", "commondir"})
 SPELLINGS = {"head": "HEAD"}
+REPOSITORY_NAMES = {".git", ".hg", ".jj"}
+# What is inside an installed package.
+PACKAGE_CONTENT = re.compile(r"/(?:node_modules|site-packages)/[^/]+/(.+)", re.DOTALL)
 
 
 def _fold(path: bytes) -> str:
@@ -51,9 +54,20 @@ class Rules:
         self.pinned = {_fold(bytes.fromhex(path)) for path in rules["pinned"]}
 
     def is_read_only(self, path: bytes, is_folder: bool) -> bool:
-        folded = _fold(path)
-        if self.names.search(f"/{folded}/") or self.is_denied_by_client(path, is_folder):
+        return bool(self.names.search(f"/{_fold(path)}/")) or self.is_in_guarded_place(path, is_folder)
+
+    def may_remove(self, path: bytes, is_folder: bool) -> bool:
+        """Packages come with their authors' `.idea` and `.husky`, over which `npm ci` must not fail."""
+        named = "/" + _fold(path)
+        content = PACKAGE_CONTENT.search(named)
+        if content and REPOSITORY_NAMES.isdisjoint(content[1].split("/")):
+            named = named[: content.start(1)]
+        return not self.names.search(named + "/") and not self.is_in_guarded_place(path, is_folder)
+
+    def is_in_guarded_place(self, path: bytes, is_folder: bool) -> bool:
+        if self.is_denied_by_client(path, is_folder):
             return True
+        folded = _fold(path)
         while folded and folded not in self.read_only:
             folded = folded.rpartition("/")[0]
         return bool(folded)

@@ -9,6 +9,7 @@ on_each_sandbox!(
     what_git_and_the_clients_run_is_guarded_wherever_it_is,
     the_person_works_freely_and_no_process_plants_anything,
     ordinary_changes_work_as_they_do_outside,
+    a_package_is_removed_with_its_authors_settings,
 );
 
 const TOKEN: &str = "kept-from-cells";
@@ -177,6 +178,22 @@ print(error(open, "t.tar", "x"), error(open, "no/file", "w"), error(os.rename, "
 shutil.rmtree("c")
 print(sorted(ascii(os.path.join(top, name)) for top, folders, files in os.walk(".") for name in folders + files))
 "#;
+
+fn a_package_is_removed_with_its_authors_settings(world: &World) {
+    let guarded =
+        [".claude/node_modules/a/b", "lib/node_modules/a/.git/config", "lib/node_modules/.idea/a", "a/.idea/b"];
+    for file in guarded.iter().chain(&["node_modules/a/.idea/b/c", "node_modules/@a/b/.mcp.json"]) {
+        world.write(&format!("work/{file}"), "{}");
+    }
+    let mut agent = world.agent(&["--files", "write"]);
+    let idea = "node_modules/a/.idea";
+    all_fail(&mut agent, &[&format!("echo > {idea}/new"), &format!("echo > {idea}/b/c"), &format!("chmod 700 {idea}")]);
+    all_fail(&mut agent, &guarded.map(|file| format!("rm {file}")).each_ref().map(String::as_str));
+    shell(&mut agent, "rm -r node_modules");
+    assert!(!world.path("work/node_modules").exists());
+    world.sandbook(&["undo"]).exits(0);
+    assert_eq!(world.read("work/node_modules/a/.idea/b/c"), "{}");
+}
 
 fn ordinary_changes_work_as_they_do_outside(world: &World) {
     let script = world.write("outside/chores.py", CHORES);
