@@ -121,6 +121,8 @@ fn masked_files_are_never_committed_and_their_edits_show(world: &World) {
     all_fail(&mut agent, &["git add -f .env.local", "/usr/bin/git add .env", "/usr/bin/git commit -m x .env"]);
     let state = on_host(world, "git show --format=%s --name-only; git status -s; git ls-files -v .env");
     assert_eq!(state, "two\n\n.env.example\na\n M .env\n M deploy.key\n?? .env.local\n?? new.key\nH .env\n");
+    on_host(world, "git commit -qm three .env");
+    shell(&mut agent, "git checkout -q HEAD~").has(".env is blanked or hidden, so only the user's own git");
 }
 
 fn a_linked_worktree_has_its_history_and_no_other_worktree(world: &World) {

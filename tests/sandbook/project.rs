@@ -131,6 +131,11 @@ fn an_edited_module_is_loaded_afresh_with_those_that_import_it() {
     agent.ok("shop.RATE").has("old modules stay in use").has("shop.prices");
     assert_eq!(agent.ok("import basket, shop\nshop.RATE, basket.items"), "(2, [1])");
     agent.ok("open('shop/prices.py', 'w').write('RATE = 30')\nfrom shop import prices\nprint(prices.RATE)").has("30\n");
+
+    agent.ok("!rm basket.py; mkdir basket; echo 'items = 7' > basket/__init__.py; touch shop/tax.py");
+    assert_eq!(agent.ok("import basket, shop.tax\nbasket.items"), "7");
+    agent.ok("!mv shop/tax.py shop/vat.py").lacks("old modules");
+    agent.error("from shop import tax").has("cannot import name 'tax'").lacks("old modules");
 }
 
 #[test]

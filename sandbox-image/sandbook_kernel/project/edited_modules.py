@@ -36,6 +36,9 @@ class Source:
                     if hash(file.read()) != self.content_hash:
                         return True
                 self.stamp = stamp
+        except FileNotFoundError:
+            # Elsewhere it may be a temporary file, whose module is meant to outlive it.
+            return bool(_workspace) and self.path.startswith(_workspace + "/")
         except OSError:
             return False  # There is nothing newer to load.
         return False
@@ -48,14 +51,22 @@ _dropped: set[str] = set()
 # The files are looked at for each import at the top of a cell, and for the others once a cell.
 _outdated: set[str] | None = None
 _usual_import = builtins.__import__
+_watches_imports = False
+_workspace = ""
+
+
+def set_workspace(folder: str) -> None:
+    global _workspace
+    _workspace = folder
 
 
 def note_loading(name: str, path: str, content: bytes) -> bool:
     """Returns whether it has been loaded before."""
-    global _usual_import
+    global _usual_import, _watches_imports
     if name == "__main__" or name not in sys.modules:
         return False  # It is run as a script.
-    if not _sources:
+    if not _watches_imports:
+        _watches_imports = True
         _usual_import = builtins.__import__
         builtins.__import__ = _import
         # The import that is under way began too early to be seen.
@@ -72,7 +83,8 @@ def note_loading(name: str, path: str, content: bytes) -> bool:
 def note_for_reply() -> str | None:
     global _outdated
     _outdated = None
-    names = sorted(_edited() | (_dropped & _imported_by_cells))
+    stale = _edited() | (_dropped & _imported_by_cells)
+    names = sorted(name for name in stale if os.path.exists(_sources[name].path))
     if not names:
         return None
     listed = ", ".join(names[:MAX_NAMES]) + (", ..." if len(names) > MAX_NAMES else "")
@@ -120,5 +132,19 @@ def _drop_outdated(wanted: set[str]) -> None:
     if _outdated is None:
         _outdated = _edited_and_their_importers()
     if wanted & _outdated:
-        _dropped.update(name for name in _outdated if sys.modules.pop(name, None))
-        _outdated = set()
+        outdated, _outdated = _outdated, set()
+        for name in outdated.intersection(sys.modules):
+            _drop(name)
+
+
+def _drop(name: str) -> None:
+    module = sys.modules.pop(name)
+    if os.path.exists(_sources[name].path):
+        _dropped.add(name)
+        return
+    # It was removed or moved, so the name now means another file, or none.
+    del _sources[name]
+    package, _, member = name.rpartition(".")
+    members = getattr(sys.modules.get(package), "__dict__", {})
+    if members.get(member) is module:
+        del members[member]

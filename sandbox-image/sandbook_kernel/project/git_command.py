@@ -85,6 +85,9 @@ class Git:
         signs = (b"not a git repository",) if self.settings["is_closed"] else REFUSALS
         if any(sign in complaints for sign in signs) and self.is_about_workspace():
             say(self.settings["advice"])
+        for path in (file["path"] for file in self.settings["masked"]):
+            if b"would be overwritten" in complaints and os.fsencode(f"\t{path}\n") in complaints:
+                say(f"{path} is blanked or hidden, so only the user's own git can replace it, edited or not.")
         return status if status >= 0 else FAILED - status
 
     def is_about_workspace(self) -> bool:

@@ -44,6 +44,7 @@ def follow(message: bytes) -> None:
         hooks.after_import("sqlite3.dbapi2", _adapt_sqlite)
     _message = message
     _view = view
+    edited_modules.set_workspace(view["folder"])
     _follow_project(view)
     if view["access"] == "write" and filters.failure:
         _news.append(f"The workspace stays read-only, because the sandbox refused a seccomp filter: {filters.failure}")

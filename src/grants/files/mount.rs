@@ -162,7 +162,12 @@ impl Mount {
     }
 
     /// No cell may begin while it is not known what the clients deny.
-    pub async fn begin_cell(&mut self, store: Store, variables: Arc<Variables>, cell: CellName) -> Result<MountedWorkspace> {
+    pub async fn begin_cell(
+        &mut self,
+        store: Store,
+        variables: Arc<Variables>,
+        cell: CellName,
+    ) -> Result<MountedWorkspace> {
         if let Some(reason) = self.file_index().broken_rules() {
             bail!("{}", reason.trim_end_matches('.'));
         }

@@ -19,7 +19,8 @@ use crate::util::files::git_blob_hash;
 use crate::util::hex_path::HexPath;
 
 const LIMITS: &str = "Cells may stage, commit and branch. They cannot change git's config, hooks or other worktrees, \
-    rebase, fetch, prune, rename a branch, delete one of yours, or commit a file that is blanked or hidden.";
+    rebase, bisect, use `am`, pick several commits at once, fetch, prune, rename a branch, delete one of yours, or \
+    commit a file that is blanked or hidden.";
 
 #[derive(Default)]
 pub struct Git {
