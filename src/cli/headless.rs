@@ -1,11 +1,9 @@
-use anyhow::{Context, Result};
-use rmcp::ServiceExt;
-use rmcp::service::ServerInitializeError;
+use anyhow::Result;
 
 use crate::config::{Settings, Toolset};
 use crate::protocol::Role;
 use crate::registry::{ProcessKind, Registry};
-use crate::server::{self, ContainerOptions, RegistryFactory, Tools};
+use crate::server::{ContainerOptions, RegistryFactory, Tools};
 
 pub async fn run(settings: &Settings, options: ContainerOptions) -> Result<()> {
     let terminated = super::termination()?;
@@ -19,16 +17,8 @@ pub async fn run(settings: &Settings, options: ContainerOptions) -> Result<()> {
     }
     let tools = Tools::new(registry, registry_factory, settings.toolset.unwrap_or(Toolset::Python), options);
     let (input, output) = rmcp::transport::io::stdio_pipes();
-    let serving = async {
-        match tools.handler().serve((server::bounded(input), output)).await {
-            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            service => {
-                Ok(service.context("the client did not open as an MCP client does")?.waiting().await.map(drop)?)
-            }
-        }
-    };
     let outcome = tokio::select! {
-        outcome = serving => outcome,
+        outcome = tools.clone().serve(Box::new(input), Box::new(output)) => outcome,
         () = terminated => Ok(()),
     };
     tools.close().await;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use rmcp::ServiceExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -61,8 +60,8 @@ pub async fn run(
     }
     if settings.demo {
         let (client_end, server_end) = tokio::io::duplex(1 << 16);
-        let handler = tools.handler();
-        tokio::spawn(async { handler.serve(server_end).await.ok()?.waiting().await.ok() });
+        let (input, output) = tokio::io::split(server_end);
+        tokio::spawn(tools.clone().serve(Box::new(input), Box::new(output)));
         tokio::spawn(demo::script::play(client_end));
     }
 

@@ -18,9 +18,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent::Agent;
+use anyhow::Context;
 pub use containers::ContainerOptions;
 use containers::Containers;
-pub use oversized::bounded;
 pub use python::tool as python_tool;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListResourceTemplatesResult,
@@ -28,8 +28,9 @@ use rmcp::model::{
     ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, ResourceTemplate,
     ServerCapabilities, ServerConfig, Tool,
 };
-use rmcp::service::{NotificationContext, RequestContext};
-use rmcp::{ErrorData, RoleServer, ServerHandler};
+use rmcp::service::{NotificationContext, RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use workspace::LazyWorkspace;
 pub use workspace::RegistryFactory;
 
@@ -61,7 +62,21 @@ impl Tools {
         Arc::new(Self { toolset, workspace, roots_request: Default::default(), pending: Default::default() })
     }
 
-    pub fn handler(self: &Arc<Self>) -> Handler {
+    /// Serves one client on a pair of streams, until it leaves.
+    pub async fn serve(
+        self: Arc<Self>,
+        input: Box<dyn AsyncRead + Send + Unpin>,
+        output: Box<dyn AsyncWrite + Send + Unpin>,
+    ) -> anyhow::Result<()> {
+        let service = match self.handler().serve((oversized::bounded(input), output)).await {
+            Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+            service => service.context("the client did not open as an MCP client does")?,
+        };
+        service.waiting().await?;
+        Ok(())
+    }
+
+    fn handler(self: &Arc<Self>) -> Handler {
         Handler { tools: self.clone(), agents: Mutex::default() }
     }
 

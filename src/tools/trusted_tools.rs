@@ -2,22 +2,20 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use similar::TextDiff;
 
 use super::catalogue::MAX_LISTED;
 use crate::clients::discovery::Spec;
 use crate::config::Settings;
 use crate::protocol::ChangedTool;
-use crate::util::{files, invisible_chars};
+use crate::util::{files, invisible_chars, line_diff};
 
 const PARTS: [&str; 4] = ["title", "description", "inputSchema", "outputSchema"];
-const DIFFERENCE_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A tool's [`PARTS`] as JSON with sorted keys, so that equal text means an equal tool.
 type Form = Box<RawValue>;
@@ -67,8 +65,7 @@ impl TrustedTools {
         let change = |(tool, new): (&String, &Form)| {
             let old_text = readable(self.trusted.get(tool)?);
             let new_text = readable(new);
-            let lines = TextDiff::configure().timeout(DIFFERENCE_TIMEOUT).diff_lines(&old_text, &new_text);
-            let difference = lines.unified_diff().context_radius(2).to_string();
+            let difference = line_diff::between(&old_text, &new_text);
             let server = spec.name.clone();
             let version = files::digest(new.get());
             Some(ChangedTool { server, tool: tool.clone(), held, difference, version })

@@ -1,15 +1,13 @@
 //! The paths that some records changed together, each with its first version and its last.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
 
-use similar::{Algorithm, DiffOp, DiffTag};
-
 use super::record::{FileId, FileState, Node, Record, Stamp};
 use super::tree::Tree;
+use crate::util::line_diff::LineDiff;
 
 const SYMLINK_MODE: u32 = 0o120_000;
 
@@ -149,30 +147,8 @@ impl<'a> Version<'a> {
     }
 }
 
-/// Two texts, compared by their lines as git splits them.
-pub struct Lines<'a> {
-    pub old: Vec<&'a [u8]>,
-    pub new: Vec<&'a [u8]>,
-    pub operations: Vec<DiffOp>,
-}
-
-impl<'a> Lines<'a> {
-    /// `None` if either is binary. Past the `deadline`, the result is right but not the shortest.
-    pub fn compare(old: &'a [u8], new: &'a [u8], deadline: Instant) -> Option<Self> {
-        if old.contains(&0) || new.contains(&0) {
-            return None;
-        }
-        let lines = |text: &'a [u8]| text.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>();
-        let old = lines(old);
-        let new = lines(new);
-        let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
-        Some(Self { old, new, operations })
-    }
-
-    /// How many were added, and how many removed.
-    pub fn counts(&self) -> (usize, usize) {
-        let changes = self.operations.iter().filter(|operation| operation.tag() != DiffTag::Equal);
-        let count = |range: fn(&DiffOp) -> Range<usize>| changes.clone().map(|it| range(it).len()).sum();
-        (count(DiffOp::new_range), count(DiffOp::old_range))
-    }
+/// `None` if either is binary.
+pub fn compare_lines<'a>(old: &'a [u8], new: &'a [u8], deadline: Instant) -> Option<LineDiff<'a>> {
+    let is_binary = old.contains(&0) || new.contains(&0);
+    (!is_binary).then(|| LineDiff::new(old, new, deadline))
 }

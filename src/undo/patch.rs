@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use flate2::write::ZlibEncoder;
-use similar::DiffTag;
 
-use super::differences::{self, Difference, Lines, Version};
+use super::differences::{self, Difference, Version};
 use super::record::Record;
 use super::tree::Tree;
 use crate::util::files::git_blob_hash;
@@ -19,7 +18,6 @@ use crate::util::secrets::{self, GrantedFilter, MASK};
 pub const NOT_SHOWN: &str = "# Not shown, because it is too large, only moved, or has changed since:";
 const MAX_COMPARED: u64 = 16 << 20;
 const TIME_FOR_A_FILE: Duration = Duration::from_secs(2);
-const CONTEXT_LINES: usize = 3;
 const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 const BYTES_IN_A_LINE: usize = 52;
 
@@ -157,12 +155,12 @@ impl Patch<'_> {
         self.heading(path, path, old_mode, new_mode);
         let old_name = if old.is_some() { self.name("a", path) } else { "/dev/null".into() };
         let new_name = if new.is_some() { self.name("b", path) } else { "/dev/null".into() };
-        match Lines::compare(&old_content, &new_content, Instant::now() + TIME_FOR_A_FILE) {
+        match differences::compare_lines(&old_content, &new_content, Instant::now() + TIME_FOR_A_FILE) {
             Some(lines) => {
                 // A tab shows where a name with spaces ends.
                 let ended = |name: String| if name.contains(' ') { name + "\t" } else { name };
                 self.line(format!("--- {}\n+++ {}", ended(old_name), ended(new_name)));
-                self.hunks(lines);
+                self.text.extend(lines.hunks());
             }
             None if self.binary_files == BinaryFiles::Named => {
                 self.line(format!("Binary files {old_name} and {new_name} differ"));
@@ -177,39 +175,6 @@ impl Patch<'_> {
                 self.line(format!("index {old_id}..{new_id}\nGIT binary patch"));
                 self.literal(&new_content);
                 self.literal(&old_content);
-            }
-        }
-    }
-
-    fn hunks(&mut self, Lines { old, new, operations }: Lines<'_>) {
-        // Counted here, since an operation does not always know its place on the side that it does not touch.
-        let mut shift = 0;
-        for group in similar::group_diff_ops(operations, CONTEXT_LINES) {
-            let old_count: usize = group.iter().map(|operation| operation.old_range().len()).sum();
-            let new_count: usize = group.iter().map(|operation| operation.new_range().len()).sum();
-            let old_start =
-                group.iter().map(|it| it.old_range()).find(|range| !range.is_empty()).map_or(0, |it| it.start);
-            let new_start = old_start.saturating_add_signed(shift);
-            shift += new_count as isize - old_count as isize;
-            let span = |start: usize, count: usize| format!("{},{count}", start + usize::from(count > 0));
-            self.line(format!("@@ -{} +{} @@", span(old_start, old_count), span(new_start, new_count)));
-            for operation in group {
-                if operation.tag() == DiffTag::Equal {
-                    self.marked(b' ', &old[operation.old_range()]);
-                } else {
-                    self.marked(b'-', &old[operation.old_range()]);
-                    self.marked(b'+', &new[operation.new_range()]);
-                }
-            }
-        }
-    }
-
-    fn marked(&mut self, mark: u8, lines: &[&[u8]]) {
-        for line in lines {
-            self.text.push(mark);
-            self.text.extend(*line);
-            if !line.ends_with(b"\n") {
-                self.line("\n\\ No newline at end of file");
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::differences::{self, Lines};
+use super::differences;
 use super::record::Record;
 use super::tree::Tree;
 use crate::protocol::{ChangedFile, ChangedFiles, FileChange};
@@ -53,7 +53,8 @@ impl Summary {
                 } else if names.len() < MAX_LISTED && Instant::now() < deadline {
                     let old = difference.old.content(tree, MAX_COUNTED);
                     let both = old.and_then(|old| Some((old, difference.new.content(tree, MAX_COUNTED)?)));
-                    file.lines = both.and_then(|(old, new)| Some(Lines::compare(&old, &new, deadline)?.counts()));
+                    file.lines =
+                        both.and_then(|(old, new)| Some(differences::compare_lines(&old, &new, deadline)?.counts()));
                 }
                 if let (FileChange::Changed, Some((added, removed))) = (change, file.lines) {
                     shown += &if added + removed == 0 {

@@ -6,6 +6,7 @@ pub mod hex_path;
 pub mod invisible_chars;
 pub mod json;
 pub mod lenient_json;
+pub mod line_diff;
 pub mod python_syntax;
 pub mod secrets;
 pub mod self_signed;

@@ -85,5 +85,5 @@ fn without_secrets(event: Event) -> Event {
         return event;
     }
     let redacted = serde_json::to_string(&event).map(|json| secrets::known().redact_json(json));
-    redacted.and_then(|json| serde_json::from_str(&json)).unwrap_or(event)
+    redacted.and_then(|json| serde_json::from_slice(json.as_bytes())).unwrap_or(event)
 }

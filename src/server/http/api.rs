@@ -44,8 +44,8 @@ pub async fn answer(handler: Handler, mut command: Value) -> Result<Option<Value
         }
         command["id"] = 0.into();
     }
-    let mut message: ClientJsonRpcMessage =
-        serde_json::from_str(&command.to_string()).context("The command is not a valid JSON-RPC request")?;
+    let mut message: ClientJsonRpcMessage = serde_json::from_slice(command.to_string().as_bytes())
+        .context("The command is not a valid JSON-RPC request")?;
     let JsonRpcMessage::Request(request) = &mut message else {
         anyhow::bail!("The command is not a JSON-RPC request: its id must be a string or a whole number");
     };

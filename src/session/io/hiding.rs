@@ -61,5 +61,5 @@ fn without_granted_values(mut notice: Notice) -> Option<Notice> {
 }
 
 fn as_in_journal<T: Serialize + DeserializeOwned>(value: &T) -> Option<T> {
-    serde_json::from_str(&secrets::known().redact_json(serde_json::to_string(value).ok()?)).ok()
+    serde_json::from_slice(secrets::known().redact_json(serde_json::to_string(value).ok()?).as_bytes()).ok()
 }

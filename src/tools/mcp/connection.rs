@@ -14,8 +14,9 @@ use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
 use super::handler::Handler;
-use super::handshake::{Era, Established, Handshake, of_transport};
+use super::handshake::{Era, Established, Handshake};
 use super::inbox::Inbox;
+use super::transport::of_transport;
 use super::{message, skills, stdio, tasks};
 use crate::clients::discovery::Spec;
 use crate::config::Paths;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use rmcp::model::{ProtocolVersion, SubscriptionFilter};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle};
-use rmcp::transport::Transport;
 use rmcp::{RoleClient, ServiceError};
 use serde_json::json;
 
@@ -14,7 +13,8 @@ use super::http::Http;
 use super::inbox::Inbox;
 use super::sse::LegacySse;
 use super::stdio::Child;
-use super::streamable::{HttpError, Streamable};
+use super::streamable::Streamable;
+use super::transport::{AnyTransport, of_transport};
 use crate::clients::discovery::{Launch, Spec};
 use crate::tools::failure::Failure;
 use crate::tools::log::Log;
@@ -49,7 +49,7 @@ impl Handshake<'_> {
                     let (child, pipes) =
                         Child::start(command, args, env, &spec.withheld, cwd, self.log.clone(), inbox.clone())
                             .map_err(Failure::broken)?;
-                    match self.over(pipes, inbox, era).await {
+                    match self.over(AnyTransport::Stdio(pipes), inbox, era).await {
                         Ok(established) => Ok(Established { child: Some(child), ..established }),
                         Err(Failure::Broken(reason) | Failure::Unread(reason)) => {
                             Err(Failure::Broken(child.ending().await.unwrap_or(reason)))
@@ -78,12 +78,7 @@ impl Handshake<'_> {
         }
     }
 
-    async fn over(
-        &self,
-        transport: impl Transport<RoleClient> + 'static,
-        inbox: Arc<Inbox>,
-        era: Era,
-    ) -> Result<Established, Failure> {
+    async fn over(&self, transport: AnyTransport, inbox: Arc<Inbox>, era: Era) -> Result<Established, Failure> {
         let mode = match era {
             Era::Discover => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] },
             Era::Initialize => ClientLifecycleMode::Initialize,
@@ -110,7 +105,8 @@ impl Handshake<'_> {
     async fn remote(&self, http: &Http, sse_first: bool) -> Result<Established, Failure> {
         let streamable_in = async |era| {
             let inbox = Inbox::new(self.log.clone());
-            self.over(Streamable::transport(http.clone(), inbox.clone()), inbox, era).await
+            let transport = Streamable::transport(http.clone(), inbox.clone());
+            self.over(AnyTransport::Streamable(transport), inbox, era).await
         };
         let streamable = async || match streamable_in(self.first_era).await {
             Err(first @ (Failure::Answered { .. } | Failure::Broken(_))) if self.first_era == Era::Initialize => {
@@ -120,7 +116,8 @@ impl Handshake<'_> {
         };
         let legacy = async || {
             let inbox = Inbox::new(self.log.clone());
-            self.over(LegacySse::open(http.clone(), inbox.clone()).await?, inbox, Era::Initialize).await
+            let transport = LegacySse::open(http.clone(), inbox.clone()).await?;
+            self.over(AnyTransport::LegacySse(transport), inbox, Era::Initialize).await
         };
         let first = match if sse_first { legacy().await } else { streamable().await } {
             Err(failure) if !matches!(failure, Failure::Unauthorized { .. }) => failure,
@@ -128,14 +125,5 @@ impl Handshake<'_> {
         };
         let second = if sse_first { streamable().await } else { legacy().await };
         second.map_err(|second| if matches!(second, Failure::Unauthorized { .. }) { second } else { first })
-    }
-}
-
-pub fn of_transport(error: &(dyn std::error::Error + Send + Sync + 'static)) -> Failure {
-    match (error.downcast_ref::<HttpError>(), error.downcast_ref::<Failure>()) {
-        (Some(HttpError::Client(failure)), _) | (_, Some(failure)) => failure.clone(),
-        (Some(other), _) => Failure::Broken(other.to_string()),
-        // A line that could not be written to a pipe was not read.
-        (None, None) => Failure::Unread(error.to_string()),
     }
 }

@@ -18,6 +18,7 @@ mod sse;
 mod stdio;
 mod streamable;
 mod tasks;
+mod transport;
 
 pub use connection::Connection;
 pub use oauth::SignIn;

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use reqwest::Url;
 use reqwest::header::ACCEPT;
-use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
-use rmcp::transport::Transport;
 
 use super::events::{self, Events, StreamError};
 use super::http::{self, Http};
@@ -34,24 +32,8 @@ impl LegacySse {
         let endpoint = endpoint(&http.url, &mut events).await?;
         Ok(Self { http, endpoint, events, arrived: VecDeque::new(), inbox })
     }
-}
 
-async fn endpoint(url: &Url, events: &mut Events) -> Result<Url, Failure> {
-    while let Some(event) = events.next().await {
-        let event = event.map_err(|(StreamError::Cut(failure) | StreamError::Unreadable(failure))| failure)?;
-        if event.event.as_deref() == Some("endpoint") {
-            let endpoint = url.join(event.data.unwrap_or_default().trim()).ok();
-            let elsewhere = || Failure::Broken("its endpoint is not on the same host".into());
-            return endpoint.filter(|endpoint| endpoint.origin() == url.origin()).ok_or_else(elsewhere);
-        }
-    }
-    Err(Failure::Broken("its stream ended before it named an endpoint".into()))
-}
-
-impl Transport<RoleClient> for LegacySse {
-    type Error = Failure;
-
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Failure>> + Send + 'static {
+    pub fn send(&self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Failure>> + use<> {
         let json = self.inbox.prepare_to_send(&message);
         let http = self.http.clone();
         let endpoint = self.endpoint.clone();
@@ -67,7 +49,7 @@ impl Transport<RoleClient> for LegacySse {
         }
     }
 
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+    pub async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         while self.arrived.is_empty() {
             match self.events.next().await? {
                 Ok(event) => {
@@ -83,10 +65,18 @@ impl Transport<RoleClient> for LegacySse {
         }
         self.arrived.pop_front()
     }
+}
 
-    async fn close(&mut self) -> Result<(), Failure> {
-        Ok(())
+async fn endpoint(url: &Url, events: &mut Events) -> Result<Url, Failure> {
+    while let Some(event) = events.next().await {
+        let event = event.map_err(|(StreamError::Cut(failure) | StreamError::Unreadable(failure))| failure)?;
+        if event.event.as_deref() == Some("endpoint") {
+            let endpoint = url.join(event.data.unwrap_or_default().trim()).ok();
+            let elsewhere = || Failure::Broken("its endpoint is not on the same host".into());
+            return endpoint.filter(|endpoint| endpoint.origin() == url.origin()).ok_or_else(elsewhere);
+        }
     }
+    Err(Failure::Broken("its stream ended before it named an endpoint".into()))
 }
 
 #[cfg(test)]

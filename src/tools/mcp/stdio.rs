@@ -9,9 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, Shared};
-use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
-use rmcp::transport::Transport;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, Command};
 use tokio::sync::{Mutex, oneshot};
@@ -35,10 +33,8 @@ pub struct Pipes {
     inbox: Arc<Inbox>,
 }
 
-impl Transport<RoleClient> for Pipes {
-    type Error = std::io::Error;
-
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
+impl Pipes {
+    pub fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = std::io::Result<()>> + use<> {
         let json = self.inbox.prepare_to_send(&message);
         let (written, receipt) = oneshot::channel();
         let turn = OptionFuture::from(self.last_written.replace(receipt));
@@ -53,16 +49,11 @@ impl Transport<RoleClient> for Pipes {
         }
     }
 
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+    pub async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         while self.arrived.is_empty() {
             self.arrived = self.output.next().await?.into();
         }
         self.arrived.pop_front()
-    }
-
-    /// The pipes close when rmcp drops them, which it does next.
-    async fn close(&mut self) -> std::io::Result<()> {
-        Ok(())
     }
 }
 

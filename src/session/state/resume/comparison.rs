@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use similar::TextDiff;
-
 use crate::notebook::Cell;
 use crate::notebook::session_magics::undo_request;
 use crate::protocol::{Failure, FailureKind};
-use crate::util::text;
+use crate::util::{line_diff, text};
 
 /// Follows a `NameError`. It depends on what else is stored, so it is no part of a cell's outcome.
 pub const RESUME_HINT: &str = "\nThe last session defined it. To bring back its variables, run a cell with: %resume";
@@ -26,7 +24,7 @@ pub fn difference(before: &Cell, after: &Cell) -> Option<String> {
     }
     let old = comparable(before);
     let new = comparable(after);
-    (old != new).then(|| TextDiff::from_lines(&old, &new).unified_diff().header("recorded", "replayed").to_string())
+    (old != new).then(|| format!("--- recorded\n+++ replayed\n{}", line_diff::between(&old, &new)))
 }
 
 /// The error without its traceback, which holds cell numbers and differs among versions of Python.

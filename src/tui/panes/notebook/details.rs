@@ -2,7 +2,6 @@
 
 use ratatui::style::Style;
 use serde_json::{Value, json};
-use similar::TextDiff;
 
 use super::{border, output};
 use crate::notebook::{Cell, Output};
@@ -13,7 +12,7 @@ use crate::tui::styled::{self, Styled, about_tokens, ansi, call, line, python, s
 use crate::tui::theme::Theme;
 use crate::tui::windows::{self, Chooser, Item, Pager, Tree};
 use crate::util::python_syntax::string_of;
-use crate::util::text;
+use crate::util::{line_diff, text};
 
 const MAX_VERSION_LINES: usize = 2000;
 /// Output that is longer is not read as JSON.
@@ -181,7 +180,7 @@ fn versions(cell: &Cell, title: &str, theme: &Theme) -> Outcome {
                 Styled::default(),
                 line(format!("Changed for {}:", border::number(later)), Style::new().bold()),
             ]);
-            lines.extend(styled::difference(&TextDiff::from_lines(&old, &new).unified_diff().to_string(), theme));
+            lines.extend(styled::difference(&line_diff::between(&old, &new), theme));
         }
         let output = run.output_text();
         if !output.is_empty() {
