@@ -24,6 +24,7 @@ pub fn spelled_out(text: &str) -> String {
     for character in text.chars() {
         match u32::from(character) {
             _ if !is_invisible(character) => spelled.push(character),
+            0x0D => spelled += "\\r",
             code @ ..=0xFFFF => spelled += &format!("\\u{code:04x}"),
             code => spelled += &format!("\\U{code:08x}"),
         }

@@ -9,7 +9,7 @@ pub mod table;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::theme::Theme;
 use crate::protocol::ServerState;
@@ -46,15 +46,7 @@ pub fn clip(text: &str, width: usize) -> String {
 
 /// One line in which nothing is hidden: characters that would be invisible are spelled out.
 pub fn spelled_out(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\t' => shown += "⇥   ",
-            _ if character.width().is_some_and(|width| width > 0) => shown.push(character),
-            _ => shown.extend(character.escape_default()),
-        }
-    }
-    shown
+    invisible_chars::spelled_out(text).replace('\t', "⇥   ").replace('\n', "\\n")
 }
 
 /// Like [`clip`], but exactly `width` columns.
