@@ -188,6 +188,8 @@ fn a_cells_server_is_opened_from_the_host(world: &World) {
     eventually("the page opens", || page().is_ok_and(|text| text.as_deref() == Some("from inside")));
     assert!(TcpStream::connect(("127.0.0.2", port)).is_err());
     if world.sandbox == Sandbox::Landlock {
+        // `python -m http.server` takes the first.
+        agent.ok("import socket\nsocket.getaddrinfo(None, 1, flags=socket.AI_PASSIVE)[0][4]").has("0.0.0.0");
         let address = agent.ok("print(server.socket.getsockname()[0])");
         let address = format!("{address}:{port}").parse().unwrap();
         assert!(TcpStream::connect_timeout(&address, std::time::Duration::from_millis(200)).is_err());

@@ -20,6 +20,8 @@ CERTIFICATE_VARIABLES = (
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
     "NODE_EXTRA_CA_CERTS",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
 )
 # Over TCP, which every sandbox has, and with no domain added to the name.
 RESOLVER_OPTIONS = "use-vc ndots:0"
@@ -42,6 +44,7 @@ class Sockets:
         if launcher:
             self.proxy = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, int(launcher))
             self.proxy_port = int(port)
+            _prefer_ipv4()
         else:
             self.proxy = _socket.socket(_socket.AF_INET, _socket.SOCK_STREAM)
             self.proxy.bind(("127.0.0.1", 0))
@@ -128,6 +131,15 @@ class Sockets:
                 continue
             return socket
         return None
+
+
+def _prefer_ipv4() -> None:
+    """Under landlock glibc cannot try its addresses, and would offer a server `::` first, where there is no IPv6."""
+    try:
+        with open(SHARED_MEMORY + "/sandbook-gai.conf", "wb") as file:
+            file.write(b"precedence ::ffff:0:0/96 100\n")
+    except OSError:
+        return  # A server can still be given its address.
 
 
 def _socket_for_names() -> _socket.socket:

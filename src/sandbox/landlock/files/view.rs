@@ -47,6 +47,8 @@ impl View {
         let folders = request.folders.clone();
         let mut mounts = HashMap::from(folders.all().map(|folder| (folder.clone(), (Zone::Private, folder))));
         mounts.extend(redirections(&folders).map(|(path, real)| (path.into(), (Zone::Private, real))));
+        // The kernel's `proxy_setup.py` writes it.
+        mounts.insert("/etc/gai.conf".into(), (Zone::Private, folders.shared_memory().join("sandbook-gai.conf")));
         mounts.insert(folders.root().into(), (Zone::Host, folders.root().into()));
         let mut system: Vec<_> = ruleset::readable_paths(request).collect();
         let in_sight: HashSet<_> = ruleset.paths().chain(["/dev", "/proc"].map(Path::new)).map(PathBuf::from).collect();
