@@ -146,7 +146,7 @@ pub fn check(settings: &Settings) -> Result<String> {
     store.check_possible(&held.iter().map(|held| held.grant.clone()).collect::<Vec<_>>())?;
     let line = |held: &HeldGrant| {
         let Some(name) = held.grant.variable() else { return Ok(format!("{}, {}", held.grant, held.scope)) };
-        let (_, source) = store.variables().sources().find(name).with_context(|| grants::no_value(name))?;
+        let (_, source) = store.variables().sources().find(name)?.with_context(|| grants::no_value(name))?;
         Ok(format!("{}, {}; its value is {source}", held.grant, held.scope))
     };
     let lines: Vec<_> = held.iter().map(line).collect::<Result<_>>()?;

@@ -10,7 +10,7 @@ use crate::grants::{Source, ValueSources, no_value};
 
 /// Gives a sentence on where the value comes from.
 pub fn find_or_ask(name: &str, sources: &ValueSources) -> Result<String> {
-    let source = match sources.find(name) {
+    let source = match sources.find(name)? {
         Some((_, source)) => source,
         None => {
             ensure!(std::io::stdin().is_terminal(), "nothing was granted: {}", no_value(name));

@@ -1,9 +1,10 @@
 //! The grants that one session holds, from all their sources.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::coverage::covers;
 use super::store::{Remembered, Snapshot, takes_back};
+use super::variables::{ValueStates, no_value};
 use crate::config::GrantSettings;
 use crate::protocol::{FileAccess, Grant, GrantScope, HeldGrant};
 
@@ -36,8 +37,8 @@ pub struct Ledger {
     once: BTreeMap<Grant, u64>,
     serial: u64,
     damage: Option<String>,
-    /// The names that have a value. `None` until they have been read.
-    variables: Option<BTreeSet<String>>,
+    /// `None` until they have been read.
+    variables: Option<ValueStates>,
 }
 
 impl Ledger {
@@ -72,7 +73,12 @@ impl Ledger {
     }
 
     pub fn lacks_value(&self, name: &str) -> bool {
-        self.variables.as_ref().is_some_and(|found| !found.contains(name))
+        self.variables.as_ref().is_some_and(|states| states.get(name) != Some(&Ok(())))
+    }
+
+    pub fn why_no_value(&self, name: &str) -> String {
+        let reason = self.variables.as_ref().and_then(|states| states.get(name)?.clone().err());
+        reason.unwrap_or_else(|| no_value(name))
     }
 
     pub fn is_final(&self) -> bool {

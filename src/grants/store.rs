@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::coverage::covers;
-use super::variables::Variables;
+use super::variables::{ValueStates, Variables};
 use crate::config::Paths;
 use crate::protocol::{FileAccess, Grant};
 use crate::util::{files, locked};
@@ -41,8 +41,8 @@ pub struct Snapshot {
     pub remembered: Remembered,
     /// Why the store could not be read, in which case nothing is remembered.
     pub damage: Option<String>,
-    /// Those of the session's granted variables that have a value.
-    pub variables: BTreeSet<String>,
+    /// Of the session's granted variables.
+    pub variables: ValueStates,
 }
 
 #[derive(Clone)]

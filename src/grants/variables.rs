@@ -1,11 +1,11 @@
 //! The values behind a session's `env` and `secret` grants, and what the sandbox and the proxy are to have of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Context, Error, Result};
 use tokio::sync::watch;
 
 use crate::config::{Paths, SecretPattern};
@@ -33,6 +33,8 @@ const MIN_STAND_IN_LENGTH: usize = 20;
 
 /// By the variable's name.
 pub type Values = BTreeMap<String, String>;
+/// Whether each variable has a value, or else a sentence on why not.
+pub type ValueStates = BTreeMap<String, Result<(), String>>;
 
 /// A `secret` grant that has its value.
 #[derive(PartialEq)]
@@ -73,23 +75,33 @@ impl ValueSources {
         }
     }
 
-    /// From now on, the value is hidden wherever this process shows text.
-    pub fn find(&self, name: &str) -> Option<(String, Source)> {
+    /// From now on, the value is hidden wherever this process shows text. An error says why `.env` gives none.
+    pub fn find(&self, name: &str) -> Result<Option<(String, Source)>> {
         let is_usable = |value: &String| !value.is_empty() && !value.contains('\0');
         let from = |value: Option<String>, source| Some((value.filter(is_usable)?, source));
-        let found = from(std::env::var(name).ok(), Source::Environment)
-            .or_else(|| from(self.in_env_file(name), Source::EnvFile))
-            .or_else(|| from(self.typed().ok()?.remove(name), Source::Typed))?;
-        secrets::remember_granted(name, &found.0);
-        Some(found)
+        let typed = || from(self.typed().ok()?.remove(name), Source::Typed);
+        let found = match from(std::env::var(name).ok(), Source::Environment) {
+            Some(found) => Some(found),
+            None => match self.in_env_file(name) {
+                Ok(value) => from(value, Source::EnvFile).or_else(typed),
+                Err(error) => {
+                    let file = self.env_file.display();
+                    Some(typed().with_context(|| format!("{name} cannot be read from {file}: {error}."))?)
+                }
+            },
+        };
+        Ok(found.inspect(|(value, _)| secrets::remember_granted(name, value)))
     }
 
-    fn in_env_file(&self, name: &str) -> Option<String> {
+    fn in_env_file(&self, name: &str) -> Result<Option<String>> {
         // Opening a pipe would wait for a writer.
         if !self.env_file.is_file() {
-            return None;
+            return Ok(None);
         }
-        env_file::parse_as_python(&files::read_text(&self.env_file).ok()??).remove(name)
+        // UTF-16 without a byte order mark can pass for UTF-8, but for its zeros.
+        let text = String::from_utf8(std::fs::read(&self.env_file)?).ok().filter(|text| !text.contains('\0'));
+        let text = text.context("the file is not in UTF-8. Save it in that encoding")?;
+        env_file::parse_as_python(text.trim_start_matches('\u{feff}')).remove(name).transpose().map_err(Error::msg)
     }
 
     fn typed(&self) -> Result<Values> {
@@ -147,18 +159,25 @@ impl Variables {
         locked(&self.names).insert(name.into(), Some(value.into()));
     }
 
-    /// Reads the values again, and gives the names that have one. Waits on the disk.
-    pub fn load(&self) -> BTreeSet<String> {
+    /// Reads the values again. Waits on the disk.
+    pub fn load(&self) -> ValueStates {
         let names = locked(&self.names);
-        let with_value = |(name, typed): (&String, &Option<String>)| {
-            Some((name.clone(), self.sources.find(name).map(|(value, _)| value).or_else(|| typed.clone())?))
-        };
-        let loaded: Values = names.iter().filter_map(with_value).collect();
+        let mut loaded = Values::new();
+        let mut states = ValueStates::new();
+        for (name, typed) in names.iter() {
+            let value = match (self.sources.find(name), typed) {
+                (Ok(Some((value, _))), _) => Ok(value),
+                (_, Some(typed)) => Ok(typed.clone()),
+                (Ok(None), None) => Err(no_value(name)),
+                (Err(error), None) => Err(error.to_string()),
+            };
+            states.insert(name.clone(), value.map(|value| drop(loaded.insert(name.clone(), value))));
+        }
         let mut values = locked(&self.values);
         if **values != loaded {
             *values = loaded.into();
         }
-        values.keys().cloned().collect()
+        states
     }
 
     /// As they were last read. It is the same `Arc` until one changes.

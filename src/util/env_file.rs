@@ -3,34 +3,55 @@
 use std::collections::BTreeMap;
 
 const QUOTES: [char; 3] = ['"', '\'', '`'];
+/// The most that Linux passes to a program.
+const MAX_VALUE: usize = 128 << 10;
+
+/// A value, or why there is none. The reason quotes nothing, since it may be part of a password.
+pub type Expanded = Result<String, &'static str>;
 
 /// As VS Code reads an `envFile`: nothing is expanded, and any `#` outside quotes starts a comment.
 pub fn parse(text: &str) -> BTreeMap<String, String> {
-    let read = |(name, value): (String, String)| (name, unquoted(without_comment(&value).trim()));
-    assignments(text).into_iter().map(read).collect()
-}
-
-/// As Python's `load_dotenv` reads it, but `${NAME}` never comes from the environment, which a workspace must not reach.
-pub fn parse_as_python(text: &str) -> BTreeMap<String, String> {
-    let mut variables = BTreeMap::<String, String>::new();
-    for (name, written) in assignments(text) {
-        let mut value = python_value(&written);
-        for (other, replacement) in &variables {
-            value = value.replace(&format!("${{{other}}}"), replacement);
-        }
-        variables.insert(name, value);
+    let lines: Vec<_> = text.lines().collect();
+    let mut variables = BTreeMap::new();
+    let mut rest = &lines[..];
+    while let Some((line, later)) = rest.split_first() {
+        rest = later;
+        let Some((name, value)) = assignment(line) else { continue };
+        let (continuation, later) = rest.split_at(continuing_lines(value, rest));
+        rest = later;
+        let written = [&[value], continuation].concat().join("\n");
+        variables.insert(name.to_owned(), unquoted(without_comment(&written).trim()));
     }
     variables
 }
 
-fn python_value(written: &str) -> String {
-    let comment = [" #", "\t#"].into_iter().filter_map(|start| written.find(start)).min();
-    unescaped(written.trim_start()).unwrap_or_else(|| unquoted(written[..comment.unwrap_or(written.len())].trim()))
+/// As Python's `load_dotenv` reads it, but `${NAME}` never comes from the environment, which a workspace must not reach.
+/// A value that needs it to is an error.
+pub fn parse_as_python(text: &str) -> BTreeMap<String, Expanded> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut variables = BTreeMap::new();
+    let mut rest = text.as_str();
+    while let Some(line) = rest.lines().next() {
+        let mut after = &rest[line.len()..];
+        if let Some((name, written)) = assignment(line) {
+            let from_value = &rest[line.len() - written.trim_start().len()..];
+            let value;
+            (value, after) = in_quotes(from_value).unwrap_or_else(|| (without_python_comment(written), after));
+            variables.insert(name.to_owned(), expanded(&value, &variables));
+        }
+        rest = after.strip_prefix('\n').unwrap_or(after);
+    }
+    variables
 }
 
-/// `None` unless the whole value is in one pair of quotes.
-fn unescaped(written: &str) -> Option<String> {
-    let mut characters = written.chars();
+fn without_python_comment(written: &str) -> String {
+    let comment = [" #", "\t#"].into_iter().filter_map(|start| written.find(start)).min();
+    unquoted(written[..comment.unwrap_or(written.len())].trim())
+}
+
+/// The value in the quotes that `text` starts with, and the later lines. `None` unless the value ends with them.
+fn in_quotes(text: &str) -> Option<(String, &str)> {
+    let mut characters = text.chars();
     let quote = characters.next().filter(|first| QUOTES.contains(first))?;
     let mut value = String::new();
     loop {
@@ -46,23 +67,30 @@ fn unescaped(written: &str) -> Option<String> {
             character => value.push(character),
         }
     }
-    let rest = characters.as_str().trim_start();
-    (rest.is_empty() || rest.starts_with('#')).then_some(value)
+    let (rest_of_line, later) = characters.as_str().split_once('\n').unwrap_or((characters.as_str(), ""));
+    let comment = rest_of_line.trim_start();
+    (comment.is_empty() || comment.starts_with('#')).then_some((value, later))
 }
 
-/// Each name with its value as it is written, in the file's order.
-fn assignments(text: &str) -> Vec<(String, String)> {
-    let lines: Vec<_> = text.lines().collect();
-    let mut found = Vec::new();
-    let mut rest = &lines[..];
-    while let Some((line, later)) = rest.split_first() {
-        rest = later;
-        let Some((name, value)) = assignment(line) else { continue };
-        let (continuation, later) = rest.split_at(continuing_lines(value, rest));
-        rest = later;
-        found.push((name.to_owned(), [&[value], continuation].concat().join("\n")));
+/// Fills in `${NAME}` and `${NAME:-default}`.
+fn expanded(value: &str, earlier: &BTreeMap<String, Expanded>) -> Expanded {
+    let mut filled = String::new();
+    let mut rest = value;
+    while let Some((before, from_name)) = rest.split_once("${")
+        && let Some((reference, after)) = from_name.split_once('}')
+    {
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Ok(default.to_owned())),
+            None => (reference, Err("it has a ${...} that no earlier line sets")),
+        };
+        filled += before;
+        filled += &earlier.get(name).cloned().unwrap_or(default)?;
+        if filled.len() > MAX_VALUE {
+            return Err("it is too long for a variable");
+        }
+        rest = after;
     }
-    found
+    Ok(filled + rest)
 }
 
 /// Gives these variables their values, on the lines that set them. No value in `text` may take several lines.
@@ -148,12 +176,13 @@ mod tests {
 
         #[test]
         fn a_granted_value_is_read_back_as_it_was_filled_in(value in r#"[a #=:"'`\\é\n\r\t]{0,12}"#) {
-            let values = [("A".to_owned(), value)].into();
-            prop_assert_eq!(super::parse_as_python(&super::with_values("A=\n", &values)), values);
+            let text = super::with_values("A=\n", &[("A".to_owned(), value.clone())].into());
+            prop_assert_eq!(super::parse_as_python(&text).remove("A"), Some(Ok(value)));
         }
 
         #[test]
-        fn crlf_makes_no_difference(text in r#"[AB=:"'`# \\é\n]{0,40}"#) {
+        fn crlf_makes_no_difference(text in r#"[AB=:"'`# \\é\n${}]{0,40}"#) {
+            prop_assert_eq!(super::parse_as_python(&text.replace('\n', "\r\n")), super::parse_as_python(&text));
             prop_assert_eq!(super::parse(&text.replace('\n', "\r\n")), super::parse(&text));
         }
     }
@@ -165,11 +194,17 @@ mod tests {
             ("A=it's # why", "it's"),
             (r#"A = "{\"a\": \"b\\n\"}\n" # why"#, "{\"a\": \"b\\n\"}\n"),
             (r"A='a\n # \''", r"a\n # '"),
-            ("B=1\nC=${B}2\nA=${C}3${HOME}", "123${HOME}"),
+            ("B=1\nC=${B}2\nA=${C:-0}3${HOME:-4}", "1234"),
+            (
+                "A=\"-----BEGIN KEY-----\nProc-Type: 4\nB=1\n-----END KEY-----\" # why",
+                "-----BEGIN KEY-----\nProc-Type: 4\nB=1\n-----END KEY-----",
+            ),
+            ("A=\"{\\\"a\\\":\n1}\"", "{\"a\":\n1}"),
+            ("B=\"open\rA=\"1\"\r", "1"),
             ("A='{\n  \"type\": \"key\"\n}'", "{\n  \"type\": \"key\"\n}"),
             ("A='it's'", "it's"),
         ] {
-            assert_eq!(super::parse_as_python(text)["A"], value, "{text}");
+            assert_eq!(super::parse_as_python(text)["A"], Ok(value.into()), "{text}");
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use super::terminal_codes::without_terminal_codes;
 
 /// The first `limit` characters, with an ellipsis if there were more.
@@ -19,6 +21,17 @@ pub fn one_line(text: &str) -> String {
 /// Text that is safe to print to a terminal, whoever wrote it.
 pub fn printable(text: &str) -> String {
     without_terminal_codes(text).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+}
+
+/// Fit for any part of a URL.
+pub fn url_encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// Like [`url_encoded`], but only for some characters.
+pub fn url_encoded_where(text: &str, is_encoded: impl Fn(char) -> bool) -> String {
+    text.chars().map(|c| if is_encoded(c) { url_encoded(&c.to_string()) } else { c.to_string() }).collect()
 }
 
 /// `name` if it is free, or else with the lowest number from 2 that makes it so.

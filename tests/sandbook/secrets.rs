@@ -134,6 +134,7 @@ fn the_usual_clients_send_it_on_the_oldest_and_the_newest_python() {
             agent.ok(&format!("({request})[::-1]")).has("nekot").lacks("r3wQ");
             sent += 1;
         }
+        agent.ok("assert os.environ['HTTPLIB2_CA_CERTS'] == os.environ['GRPC_DEFAULT_SSL_ROOTS_FILE_PATH'] == os.environ['SSL_CERT_FILE']");
         let remote = format!("https://me:$API_KEY@{}/repository", web.address);
         agent.ok(&format!("!git ls-remote {remote}")).has("refs/heads/main");
     }
@@ -230,6 +231,7 @@ fn a_variable_is_held_and_hidden_however_it_is_shown() {
         "!echo $DATABASE_URL",
         "print(url.split(':')[2].split('@')[0])",
         "print(url[:30] + '...')",
+        "print(url[:35])",
         "for letter in url: print(end=letter); time.sleep(0.003)",
         "print(url[:25] + '\\x1b[31m' + url[25:])",
         "print(*[url] * 5000)",
@@ -249,6 +251,70 @@ fn a_variable_is_held_and_hidden_however_it_is_shown() {
     world.sandbook(&["export", "--output", "../home/a.ipynb"]).exits(0);
     nothing_stored_has(&world, "Qw3rTy9z");
     nothing_stored_has(&world, "swordfish");
+}
+
+#[test]
+fn a_password_is_hidden_in_each_spelling_and_in_each_form_of_address() {
+    const PASSWORD: &str = "Zq8Kx/v7+é 4'W\"9<N&Yc3";
+    let world = World::new();
+    let addresses = [
+        ("postgresql://app:_@one:5432,two:5432/shop", "Zq8Kx-hosts"),
+        ("postgresql://app:_@/shop?host=/run", "Zq8Kx-socket"),
+        ("mysql://app:_@db/shop", "Zq8Kx#not/escaped"),
+        ("redis://:_@db", "swordfish"),
+        ("Driver={A B};UID=sa;PWD={_}", "Zq8Kx&odbc Yc3"),
+        ("jdbc:sqlserver://db;user=sa;password=_", "Zq8Kx-jdbc"),
+        ("host=db password='_'", "Zq8Kx; Yc3"),
+    ];
+    let mut command = world.sandbook(&["--headless", "--allow-env", "PASSWORD"]);
+    for (index, (address, password)) in addresses.iter().enumerate() {
+        let name = format!("DB{index}");
+        command.args(["--allow-env", &name]).env(&name, address.replace('_', password));
+    }
+    let mut agent = Agent::start(command.env("PASSWORD", PASSWORD));
+    agent.ok("import base64, html, json, os, shlex\nfrom urllib.parse import *\nword = os.environ['PASSWORD']");
+    for (index, (address, _)) in addresses.iter().enumerate() {
+        let (before, after) = address.split_once('_').unwrap();
+        let password = format!("os.environ['DB{index}'].removeprefix({before:?}).removesuffix({after:?})");
+        assert_eq!(agent.ok(&format!("print({password})")), "[secret]", "{address}");
+    }
+    for spelled in [
+        "quote(word)",
+        "quote_plus(word)",
+        "json.dumps(word)",
+        "repr(json.dumps(word))",
+        "word.encode()",
+        "html.escape(word)",
+        "shlex.quote(word)",
+    ] {
+        agent.ok(&format!("print({spelled})")).has("[secret]").lacks("Zq8Kx").lacks("Yc3");
+    }
+    for user in ["a", "ab", "abc"] {
+        agent.ok(&format!("base64.b64encode(f'{user}:{{word}}'.encode())")).has("[secret]");
+    }
+    nothing_stored_has(&world, "Zq8Kx");
+    nothing_stored_has(&world, "swordfish");
+}
+
+#[test]
+fn an_env_file_that_cannot_give_the_value_is_named() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    for (content, reason) in [
+        (b"# caf\xe9\nKEY=one\n".to_vec(), "not in UTF-8"),
+        (utf16("\u{feff}KEY=one\r\n"), "not in UTF-8"),
+        (utf16("KEY=one\r\n"), "not in UTF-8"),
+        (b"KEY=${KEY}\n".to_vec(), "that no earlier line sets"),
+    ] {
+        let world = World::new();
+        std::fs::write(world.path("work/.env"), content).unwrap();
+        world.sandbook(&["allow", "env", "KEY"]).exits(1).has("work/.env").has(reason);
+        world.sandbook(&["doctor", "--allow-env", "KEY"]).exits(1).has(reason);
+        let mut agent = world.agent(&["--allow-env", "KEY"]);
+        agent.ok("1").has("KEY cannot be read from").has(reason);
+        agent.error("runtime.allow('env', 'KEY')").has(reason);
+        world.write("work/.env", "KEY=${UNSET:-mended}");
+        agent.ok("import os\nos.environ['KEY'].upper()").has("MENDED");
+    }
 }
 
 #[test]

@@ -5,8 +5,6 @@ use std::io;
 use anyhow::{Result, bail};
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder};
 use axum::body::Body;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -15,10 +13,10 @@ use hyper::body::Body as _;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
 use memchr::memmem;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+use crate::util::secrets::{base64_spellings, escaped_spellings};
+
 /// A shorter run of Base64 turns up by chance.
 const MIN_BASE64_LENGTH: usize = 12;
 
@@ -38,20 +36,13 @@ impl Scrubber {
         }
     }
 
-    /// As it is, and as it would be in a URL, in JSON and in Base64.
     pub fn add_in_each_spelling(&mut self, value: &str, stand_in: &str) {
-        let json = serde_json::Value::from(value).to_string();
-        let json = &json[1..json.len() - 1];
-        for spelling in [value, &url_encoded(value), json, &json.replace('/', "\\/")] {
+        for spelling in escaped_spellings(value) {
             self.add(spelling, stand_in);
         }
-        for skipped in 0..3 {
-            let encoded = |text: &str| {
-                let rest = text.as_bytes().get(skipped..).unwrap_or_default();
-                BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3])
-            };
-            if encoded(value).len() >= MIN_BASE64_LENGTH {
-                self.add(encoded(value), encoded(stand_in));
+        for (real, stand_in) in base64_spellings(value).into_iter().zip(base64_spellings(stand_in)) {
+            if real.len() >= MIN_BASE64_LENGTH {
+                self.add(real, stand_in);
             }
         }
     }
@@ -128,10 +119,6 @@ fn decoded(data: Data, coding: &HeaderValue) -> Result<Data> {
     })
 }
 
-pub fn url_encoded(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
 pub fn replaced(data: Vec<u8>, old: &[u8], new: &[u8]) -> Vec<u8> {
     let mut changed = Vec::new();
     let mut done = 0;
@@ -149,6 +136,8 @@ pub fn replaced(data: Vec<u8>, old: &[u8], new: &[u8]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::prelude::BASE64_STANDARD_NO_PAD;
     use proptest::prelude::*;
 
     use super::*;

@@ -10,8 +10,9 @@ use hyper::{Method, Request, Uri};
 use memchr::memmem;
 
 use super::route::Target;
-use super::scrubber::{Scrubber, replaced, url_encoded};
+use super::scrubber::{Scrubber, replaced};
 use crate::grants::variables::Secret;
+use crate::util::text::url_encoded;
 
 pub struct Swap {
     /// For the answer.

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{MASK, MIN_DISTINCT_LENGTH, Secrets, UNMISTAKABLE_LENGTH, in_json, is_secret_name, remember};
+use super::recognise::password_in;
+use super::{MASK, MIN_DISTINCT_LENGTH, Secrets, UNMISTAKABLE_LENGTH, is_secret_name, remember};
 use crate::util::locked;
 use crate::util::terminal_codes::without_terminal_codes;
 
-/// A value that is cut short before an ellipsis is still hidden from this length.
+/// A value that is cut short before an ellipsis or a line's end is still hidden from this length.
 const MIN_START_LENGTH: usize = 12;
 
 static GRANTED: Mutex<Option<Arc<Secrets>>> = Mutex::new(None);
@@ -25,19 +26,23 @@ pub fn remember_granted(name: &str, value: &str) {
     }
     remember(&secrets);
     if value.len() >= MIN_DISTINCT_LENGTH || (is_secret_name(name) && value.len() >= 3) {
-        let in_python = value.replace('\\', "\\\\").replace('\'', "\\'");
-        secrets.distinct.extend([value.to_owned(), in_json(value), in_python]);
+        secrets.add_distinct(value);
         // A diff marks each line of a private key, and may show only some.
         let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_DISTINCT_LENGTH);
         secrets.distinct.extend(lines.map(String::from));
     }
+    // Not one that is also the name of the user or the database, as in `postgres://postgres:postgres@db`.
+    let is_own_word = |password: &&str| password.len() >= MIN_DISTINCT_LENGTH && value.matches(password).count() == 1;
+    secrets.distinct.extend(password_in(value).filter(is_own_word).map(String::from));
+    // Else the mask would be masked again at each step.
+    secrets.distinct.retain(|secret| !MASK.contains(secret));
     let mut granted = locked(&GRANTED);
     let granted = Arc::make_mut(granted.get_or_insert_default());
     granted.distinct.extend(secrets.distinct);
     granted.ordinary.extend(secrets.ordinary);
 }
 
-/// Hides the granted values in a whole text, and the start of one that a table or a preview has cut short.
+/// Hides the granted values in a whole text, and the start of one that a table, a slice or a wrapped line has cut short.
 pub fn hide_granted(text: String) -> String {
     let Some(granted) = granted() else { return text };
     let mut hidden = granted.redact(&text);
@@ -46,15 +51,19 @@ pub fn hide_granted(text: String) -> String {
     if plain != hidden && granted.redact(&plain) != plain {
         hidden = granted.redact(&plain);
     }
-    for ellipsis in ["…", "..."] {
+    let has_begun = |value: &String| hidden.contains(&value[..value.floor_char_boundary(MIN_START_LENGTH)]);
+    if !granted.distinct.iter().any(has_begun) {
+        return hidden;
+    }
+    for cut in ["…", "...", "\n"] {
         let hide_end = |piece: &str| {
-            let before = piece.strip_suffix(ellipsis).unwrap_or_default();
+            let before = piece.strip_suffix(cut).unwrap_or_default();
             match granted.unfinished_end(before) {
-                length if length >= MIN_START_LENGTH => [&before[..before.len() - length], MASK, ellipsis].concat(),
+                length if length >= MIN_START_LENGTH => [&before[..before.len() - length], MASK, cut].concat(),
                 _ => piece.to_owned(),
             }
         };
-        hidden = hidden.split_inclusive(ellipsis).map(hide_end).collect();
+        hidden = hidden.split_inclusive(cut).map(hide_end).collect();
     }
     hidden
 }

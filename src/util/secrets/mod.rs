@@ -7,6 +7,7 @@ mod blank;
 mod files;
 mod granted;
 mod recognise;
+mod spellings;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -17,6 +18,8 @@ pub use files::{Sensitive, classify_file, is_secret_folder};
 pub use granted::{GrantedFilter, granted, hide_granted, hide_granted_in_json, remember_granted};
 pub use recognise::is_secret_name;
 use serde_json::Value;
+use spellings::in_json;
+pub use spellings::{base64_spellings, escaped_spellings};
 
 use crate::util::locked;
 
@@ -26,6 +29,8 @@ const MIN_DISTINCT_LENGTH: usize = 6;
 const MAX_WORD_LENGTH: usize = 14;
 /// From this length, a secret is hidden even in the middle of a word.
 const UNMISTAKABLE_LENGTH: usize = 16;
+/// From this one too, if it mixes capitals with other letters or digits, as Base64 does.
+const MIN_MIXED_LENGTH: usize = 8;
 /// The JSON fields that hold what a cell says. Only distinct secrets are hidden there, so that it still replays.
 const CODE_FIELDS: [&str; 5] = ["source", "arguments", "spelled", "tools", "request"];
 
@@ -67,12 +72,6 @@ pub fn remember_names<'a>(names: impl IntoIterator<Item = &'a str>) {
     }
 }
 
-/// As it turns up inside JSON text.
-fn in_json(secret: &str) -> String {
-    let quoted = Value::from(secret).to_string();
-    quoted[1..quoted.len() - 1].into()
-}
-
 /// A word or a number, as opposed to something that was made up to be a secret.
 fn could_be_ordinary(secret: &str) -> bool {
     let all = |test: fn(char) -> bool, skipped| secret.chars().skip(skipped).all(test);
@@ -90,8 +89,13 @@ impl Secrets {
         if could_be_ordinary(secret) {
             self.ordinary.insert(secret.into());
         } else {
-            self.distinct.extend([in_json(secret), secret.to_owned()]);
+            self.add_distinct(secret);
         }
+    }
+
+    fn add_distinct(&mut self, secret: &str) {
+        self.distinct.extend(escaped_spellings(secret));
+        self.distinct.extend(base64_spellings(secret).into_iter().filter(|encoded| encoded.len() >= MIN_MIXED_LENGTH));
     }
 
     /// Adds what looks secret in a variable, header or argument, by its name or by its form.
@@ -143,7 +147,7 @@ impl Secrets {
     }
 
     fn redact_as(&self, kind: Kind, text: &str) -> String {
-        let is_whole = |place: &Range<usize>| place.len() >= UNMISTAKABLE_LENGTH || stands_alone(text, place);
+        let is_whole = |place: &Range<usize>| is_unmistakable(&text[place.clone()]) || stands_alone(text, place);
         let mut hidden: Vec<_> = find_all(&self.distinct, text).filter(is_whole).collect();
         if kind == Kind::Text {
             let is_credential = |place: &Range<usize>| stands_alone(text, place) && stands_as_credential(text, place);
@@ -163,7 +167,9 @@ impl Secrets {
 
     /// Redacts inside the strings alone, so that the JSON stays valid.
     pub fn redact_json(&self, json: String) -> String {
-        let may_hold = |secret: &String| secret.split(['"', '\\']).all(|part| json.contains(part));
+        // Any other character may be escaped there.
+        let may_hold =
+            |secret: &String| secret.split(|c: char| !c.is_ascii_alphanumeric()).all(|part| json.contains(part));
         if !self.distinct.iter().chain(&self.ordinary).any(may_hold) {
             return json;
         }
@@ -204,6 +210,12 @@ fn find_all<'a>(secrets: &'a BTreeSet<String>, text: &'a str) -> impl Iterator<I
 
 fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
+}
+
+fn is_unmistakable(secret: &str) -> bool {
+    let has_inner_capital = secret.chars().skip(1).any(char::is_uppercase);
+    let is_mixed = has_inner_capital && secret.contains(|c: char| c.is_lowercase() || c.is_numeric());
+    secret.len() >= UNMISTAKABLE_LENGTH || (secret.len() >= MIN_MIXED_LENGTH && is_mixed)
 }
 
 fn stands_alone(text: &str, place: &Range<usize>) -> bool {

@@ -1,5 +1,7 @@
 //! Tells which parts of a server's config are secrets.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
@@ -29,13 +31,21 @@ pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
 
 fn collect(name: &str, value: &str, depth: usize, found: &mut Vec<String>) {
     const MAX_DEPTH: usize = 8;
+    // ODBC's word for it, which at the top is the shell's working folder.
+    let name = if depth > 0 && name.eq_ignore_ascii_case("pwd") { "password" } else { name };
     let mut within = |name: &str, value: &str| {
         if depth < MAX_DEPTH {
             collect(name, value, depth + 1, found);
         }
     };
     let parts = || value.split([';', ' ', '&']).filter(|part| !part.is_empty());
-    if let Some(url) = Url::parse(value.trim_start_matches("jdbc:")).ok().filter(Url::has_host) {
+    if let Some(password) = password_in(value) {
+        within("password", password);
+        within("password", &percent_decode_str(password).decode_utf8_lossy());
+    }
+    // SQL Server's has its settings after the host.
+    let has_plain_host = |url: &Url| url.host_str().is_some_and(|host| !host.contains(';'));
+    if let Some(url) = Url::parse(value.trim_start_matches("jdbc:")).ok().filter(has_plain_host) {
         for part in url.path().split('/').chain([url.username()]) {
             within("", part);
         }
@@ -55,16 +65,32 @@ fn collect(name: &str, value: &str, depth: usize, found: &mut Vec<String>) {
         let scheme = |word: &str| ["bearer", "basic", "token", "apikey", "bot"].contains(&word.to_lowercase().as_str());
         found.push(value.split_once(' ').filter(|pair| scheme(pair.0)).map_or(value, |pair| pair.1).into());
     } else if parts().filter(|part| part.contains('=')).count() > 1 {
-        // A connection string, or a command line for a shell.
-        for part in parts() {
+        // A connection string, or a command line for a shell. What parts the one may be in the other's password.
+        let words = shlex::split(value).unwrap_or_default();
+        let longer_parts = value.split(';').chain(words.iter().map(String::as_str));
+        for part in parts().chain(longer_parts).filter(|part| *part != value).collect::<BTreeSet<_>>() {
             within("", part);
         }
     } else if let Some((name, value)) = value.split_once(['=', ':']).filter(|pair| !pair.1.trim_matches('=').is_empty())
     {
-        within(name, value.trim().trim_matches(['"', '\'']));
+        let value = value.trim().trim_matches(['"', '\'']);
+        within(name, value);
+        // ODBC's quotes.
+        if let Some(in_braces) = value.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+            within(name, in_braces);
+        }
     } else if looks_random(value) && !is_identifier(name, value) {
         found.push(value.into());
     }
+}
+
+/// Of `scheme://user:password@host`, as drivers take it and no URL parser does: with several hosts or none, and with
+/// a password that is not escaped.
+pub fn password_in(address: &str) -> Option<&str> {
+    let (_, rest) = address.split_whitespace().find(|word| word.contains("://"))?.split_once("://")?;
+    let (user, password) = rest.rsplit_once('@')?.0.split_once(':')?;
+    let is_port = password.split_once(['/', '?', ';']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    (!user.contains(['/', '[']) && !is_port).then_some(password)
 }
 
 /// Has a long unbroken run of letters and digits mixed.

@@ -24,7 +24,7 @@ use super::resume::record::Record;
 use crate::config::Settings;
 use crate::grants::{
     GrantChange, GrantCheck, GrantMessage, Ledger, Refusal, Remedy, RequiredGrants, Snapshot, TypedValue, covers,
-    no_value, service_advice,
+    service_advice,
 };
 use crate::protocol::{
     CellId, Decision, Event, Failure, FileAccess, Grant, GrantScope, HeldGrant, Notice, Question, Subject,
@@ -154,7 +154,7 @@ impl Grants {
         self.refused.clear();
         for name in lacking_values(&self.held(), &self.ledger) {
             if self.values.should_report(name) {
-                self.add_warning(no_value(name));
+                self.add_warning(self.ledger.why_no_value(name));
             }
         }
         self.record(out);
@@ -375,7 +375,7 @@ impl Grants {
         match names.find(|name| self.ledger.lacks_value(name)).map(str::to_owned) {
             None => self.satisfy(waiting, out),
             Some(name) if has_screen && !self.values.is_declined(&name) => self.waiting.push(waiting),
-            Some(name) => drop(waiting.need.answer.send(Err(no_value(&name)))),
+            Some(name) => drop(waiting.need.answer.send(Err(self.ledger.why_no_value(&name)))),
         }
     }
 
