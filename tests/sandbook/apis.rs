@@ -53,13 +53,14 @@ fn a_fastapi_service_is_a_server_like_any_other() {
     let mut agent = world.agent(&["--allow-tool", "shop.*"]);
     assert_eq!(
         agent.ok("print(runtime.search_tool_docs('purchases')[0]['tool'], len(list(mcp_shop)))"),
-        "get_order 11"
+        "get_order 12"
     );
     agent.ok("help(mcp_shop.upload)").has("upload(photos: list[bytes], caption: str, body: dict = None)");
     agent.ok("help(mcp_shop.add_category)").has(r#"-> {"name": str, "parent": NotRequired[{"name": str"#);
     for (call, expected) in [
         ("get_order('a b?', ['x', 'y&z'], True, x_trace='t', basket='b')", "['a b?', ['x', 'y&z'], True, 't', 'b']"),
         ("get_order('1', paid=None)", "['1', [], None, None, None]"),
+        ("get_order('1', basket='a/b+c==')[4]", "a/b+c=="),
         ("cancel_order('1')", "None"),
         ("add_category('tea', parent={'name': 'a', 'parent': {'name': 'b'}})['parent']['parent']['name']", "b"),
         ("add_category(body={'name': 'tea'})['name']", "tea"),
@@ -72,6 +73,8 @@ fn a_fastapi_service_is_a_server_like_any_other() {
             "upload([('a.png', b'1', 'image/png'), 'x'], 'c')[1:]",
             "[['a.png', 'image/png', [49]], ['photos', 'application/octet-stream', [120]]]",
         ),
+        ("file_report(('a.csv', 'a,b'), 'tax')", "['tax', 'a.csv', 'a,b']"),
+        ("upload([('a.txt', '1')], 'c')[1][::2]", "['a.txt', [49]]"),
         ("download('application/zip', '00ff').data", r"b'\x00\xff'"),
         ("download('image/png', '89')", "<Image image/png .data has 1 bytes>"),
         ("download('text/plain; charset=latin1', '5be95d')", "[é]"),
@@ -129,6 +132,18 @@ fn an_answer_never_repeats_a_key_of_the_address_or_of_a_cookie() {
     let answer = agent.ok(&format!("print(mcp_shop.say('{SESSION}')[0].upper())"));
     assert_eq!(answer, format!("GET /{ACCOUNT}/say?api_key=[secret]&region=eu-west-1&text=[secret]").to_uppercase());
     site.saw().has(TOKEN).has(SESSION);
+}
+
+#[test]
+fn an_answer_never_repeats_a_key_in_another_spelling() {
+    let world = World::new();
+    let site = Site::echo(&world);
+    let answer = r#"["Zq8Kx\/v7Lm+Tr4W==", "Zq8Kx/v7Lm\u002bTr4W\u003d\u003d", "Zq8Kx/v7Lm%2BTr4W%3D%3D"]"#;
+    world.write("work/answer.json", answer);
+    let mut shop = entry(&world, "shop.json", document(json!({"/files/answer.json": {"get": {}}})), &site);
+    shop["headers"] = json!({"X-Api-Key": "Zq8Kx/v7Lm+Tr4W=="});
+    let mut agent = world.set_servers(json!({"shop": shop})).agent(&[]);
+    assert_eq!(agent.ok("print(*map(str.upper, mcp_shop.get_files_answer_json()))"), "[SECRET] [SECRET] [SECRET]");
 }
 
 #[test]
@@ -190,10 +205,12 @@ fn servers_may_be_relative_or_an_operations_own_and_a_base_url_replaces_them_all
     let headers = json!({"Authorization": TOKEN});
     world.set_servers(json!({
         "own": {"openapi": format!("{}/private/api.json", site.url), "headers": headers},
+        "stored": {"openapi": format!("{}/to/{}/files/api.json", site.url, other.url), "headers": headers},
         "moved": {"openapi": format!("{}/files/api.json", other.url), "baseUrl": format!("{}/test/?v=2", site.url), "headers": headers},
     }));
     let mut agent = world.agent(&[]);
     agent.ok("mcp_moved.get_b()").has("GET /test/b?v=2");
+    agent.ok("mcp_stored.get_a()").has("/v1/a");
     other.saw().lacks(TOKEN);
     agent.ok("mcp_own.get_a(), mcp_own.get_b()").has("GET /v1/a").has("GET /eu/b");
     other.saw().has("GET /eu/b");
@@ -221,6 +238,7 @@ fn a_body_goes_in_the_content_type_that_fits_and_names_do_not_clash() {
     let sent = agent.ok("mcp_t.same(1, query_id=2, body_id=3, data=b'a')");
     sent.has(r#"['POST /rows/1?id=2&v=2', 'application/json', '{"id":3,"data":"YQ=="}']"#);
     agent.ok("mcp_t.same(1, body='a,b')").has("'text/csv', 'a,b'");
+    agent.ok("mcp_t.same(1, body='[1]', content_type='application/json')").has("'application/json', '[1]'");
     agent.error("mcp_t.same(1, Host='other')").has(r#"no argument "Host""#);
     agent.ok("mcp_t.post_form(meta={'a': 1})").has("meta%5Ba%5D=1");
 }
@@ -255,7 +273,10 @@ fn what_is_wrong_with_an_entry_is_named_and_spoils_no_other() {
     let remote = format!("{}/files/other.json#/P", site.url);
     let large = entry(&world, "work/large.json", "", &site);
     std::fs::File::create(world.path("work/large.json")).unwrap().set_len(41 << 20).unwrap();
+    let latin1 = entry(&world, "latin1.yaml", "", &site);
+    std::fs::write(world.path("latin1.yaml"), b"openapi: 3.0.3\npaths: {/gr\xf6\xdfe: {get: {}}}").unwrap();
     let cases = [
+        (latin1, "latin1.yaml cannot be used: it is not in UTF-8"),
         (
             json!({"openapi": world.write("good.json", good.to_string()), "baseUrl": site.url, "headers": {"X-Key": "${NO_KEY}"}}),
             "NO_KEY",

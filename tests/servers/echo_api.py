@@ -1,7 +1,7 @@
 """Answers any request with what it received, on a free port of loopback, which it prints.
 
 `echo_api.py LOG` notes each request's headers. A path under /files/ gives that file of the working directory, and one
-under /private/ does so for a request with credentials.
+under /private/ does so for a request with credentials. /to/URL redirects to a document at that URL.
 """
 
 import contextlib
@@ -20,7 +20,10 @@ class Echo(BaseHTTPRequestHandler):
         is_refused = self.path.startswith("/private/") and not self.headers["Authorization"]
         if self.path.startswith(("/files/", "/private/")) and not is_refused:
             content = Path(Path(self.path).name).read_bytes()
-        self.send_response(401 if is_refused else 200)
+        is_moved = self.path.startswith("/to/") and self.path.endswith(".json")
+        self.send_response(401 if is_refused else 302 if is_moved else 200)
+        if is_moved:
+            self.send_header("Location", self.path.removeprefix("/to/"))
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()

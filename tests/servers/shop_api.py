@@ -78,6 +78,11 @@ async def upload(photos: list[UploadFile], caption: Annotated[str, Form()]) -> A
     return [caption, *[[photo.filename, photo.content_type, list(await photo.read())] for photo in photos]]
 
 
+@app.post("/report")
+async def file_report(report: UploadFile, purpose: Annotated[str, Form(description="What the file is for")]) -> Any:
+    return [purpose, report.filename, (await report.read()).decode()]
+
+
 @app.get("/download", response_class=Response)
 def download(media_type: str, content: str) -> Response:
     return Response(bytes.fromhex(content), headers={"content-type": media_type, "x-page": "2"})

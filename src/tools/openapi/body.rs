@@ -47,6 +47,12 @@ pub fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_lowercase()
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileCount {
+    One,
+    Many,
+}
+
 /// What an operation takes as its body.
 #[derive(Default)]
 pub struct Body {
@@ -59,7 +65,7 @@ pub struct Body {
     pub fields: HashMap<String, String>,
     /// Whether any other keyword is a field too.
     pub is_open: bool,
-    pub file_fields: Vec<String>,
+    pub file_fields: HashMap<String, FileCount>,
     pub styles: HashMap<String, Style>,
     pub part_types: HashMap<String, String>,
 }
@@ -72,14 +78,22 @@ struct File<'a> {
 }
 
 impl<'a> File<'a> {
-    fn of(value: &'a Value) -> Option<Self> {
+    /// Only where a file `is_due` is a text taken for the content of one.
+    fn of(value: &'a Value, is_due: bool) -> Option<Self> {
         if let Some([Value::String(name), content, rest @ ..]) = value.as_array().map(Vec::as_slice)
-            && content.get(BYTES_KEY).is_some()
+            && !content.is_array()
             && matches!(rest, [] | [Value::String(_)])
         {
-            return Some(Self { name: Some(name), media_type: value[2].as_str(), ..Self::of(content)? });
+            return Some(Self { name: Some(name), media_type: value[2].as_str(), ..Self::of(content, is_due)? });
         }
-        let content = BASE64_STANDARD.decode(value[BYTES_KEY].as_str()?).ok()?;
+        let Some(encoded) = value[BYTES_KEY].as_str() else {
+            return (is_due && !holds_bytes(value)).then(|| Self {
+                name: None,
+                content: as_text(value).into_bytes(),
+                media_type: None,
+            });
+        };
+        let content = BASE64_STANDARD.decode(encoded).ok()?;
         Some(Self { name: value["name"].as_str(), content, media_type: value["mime_type"].as_str() })
     }
 }
@@ -109,13 +123,15 @@ impl Body {
     pub fn take_from(&self, arguments: &mut Map<String, Value>) -> Result<Option<(String, Vec<u8>)>> {
         let chosen = self.media_type_keyword.as_ref().and_then(|keyword| arguments.shift_remove(keyword));
         let Some(value) = self.take_value(arguments)? else { return Ok(None) };
-        let file = File::of(&value);
+        let file = File::of(&value, false);
         let media_type = match chosen {
             Some(chosen) => as_text(&chosen),
             None => self.media_type_for(&value, file.as_ref())?,
         };
         let bytes = match (Kind::of(&media_type), file, value.as_object()) {
             (_, Some(file), _) => file.content,
+            // Where an object is due, a text is its JSON.
+            (Kind::Json, ..) if value.is_string() && self.takes_fields() => as_text(&value).into_bytes(),
             (Kind::Json, ..) => lenient_json::to_string(&with_base64(value)).into_bytes(),
             (Kind::Multipart, _, Some(fields)) => return self.multipart(fields).map(Some),
             (Kind::Form, _, Some(fields)) => self.form(fields)?.into_bytes(),
@@ -123,6 +139,10 @@ impl Body {
             _ => as_text(&value).into_bytes(),
         };
         Ok(Some((media_type, bytes)))
+    }
+
+    fn takes_fields(&self) -> bool {
+        self.is_open || !self.fields.is_empty()
     }
 
     fn take_value(&self, arguments: &mut Map<String, Value>) -> Result<Option<Value>> {
@@ -150,7 +170,7 @@ impl Body {
     fn media_type_for(&self, value: &Value, file: Option<&File<'_>>) -> Result<String> {
         let wanted = match value {
             _ if file.is_some() => Some(Kind::Other),
-            Value::String(_) if !self.fields.is_empty() => Some(Kind::Other),
+            Value::String(_) if self.takes_fields() => Some(Kind::Other),
             _ if holds_bytes(value) => Some(Kind::Multipart),
             _ => None,
         };
@@ -177,8 +197,9 @@ impl Body {
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
             let is_one_json_part =
                 self.part_types.get(name).is_some_and(|media_type| Kind::of(media_type) == Kind::Json);
+            let is_one_file = File::of(value, self.file_fields.get(name) == Some(&FileCount::One)).is_some();
             let parts = match value {
-                Value::Array(items) if File::of(value).is_none() && !is_one_json_part => items.as_slice(),
+                Value::Array(items) if !is_one_file && !is_one_json_part => items.as_slice(),
                 single => std::slice::from_ref(single),
             };
             for part in parts {
@@ -197,9 +218,7 @@ impl Body {
         let in_quotes = |text: &str| text.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
         let mut head = format!("Content-Disposition: form-data; name=\"{}\"", in_quotes(name));
         let declared = self.part_types.get(name).map(String::as_str).filter(|declared| !declared.contains([',', '*']));
-        let text_as_file = || File { name: None, content: as_text(value).into_bytes(), media_type: None };
-        let is_file_field = self.file_fields.iter().any(|field| field == name);
-        let (media_type, content) = match File::of(value).or_else(|| is_file_field.then(text_as_file)) {
+        let (media_type, content) = match File::of(value, self.file_fields.contains_key(name)) {
             Some(file) => {
                 head += &format!("; filename=\"{}\"", in_quotes(file.name.unwrap_or(name)));
                 (file.media_type.or(declared).or(Some(BINARY)), file.content)

@@ -104,9 +104,7 @@ fn redirected(mut request: Request, status: StatusCode, mut target: Url) -> Resu
         request.headers_mut().remove(CONTENT_TYPE);
         request.headers_mut().remove(CONTENT_LENGTH);
     }
-    let is_upgrade =
-        from.host() == target.host() && target.scheme() == "https" && from.port().or(target.port()).is_none();
-    if from.origin() == target.origin() || is_upgrade {
+    if keeps_headers(&from, &target) {
         let _ = target.set_username(from.username());
         let _ = target.set_password(from.password());
         *request.url_mut() = target;
@@ -121,6 +119,12 @@ fn redirected(mut request: Request, status: StatusCode, mut target: Url) -> Resu
         );
     }
     Ok(Request::new(request.method().clone(), target))
+}
+
+/// Whether a redirect stays on its host and port, or only goes from HTTP to HTTPS there.
+pub fn keeps_headers(from: &Url, to: &Url) -> bool {
+    let is_upgrade = from.host() == to.host() && to.scheme() == "https" && from.port().or(to.port()).is_none();
+    from.origin() == to.origin() || is_upgrade
 }
 
 fn is_local(url: &Url) -> bool {
@@ -145,7 +149,7 @@ mod tests {
     use super::*;
 
     /// Whether the headers go along. `None` if the redirect is refused.
-    fn keeps_headers(method: Method, from: &str, to: &str) -> Option<bool> {
+    fn sends_headers(method: Method, from: &str, to: &str) -> Option<bool> {
         let mut request = Request::new(method, from.parse().unwrap());
         request.headers_mut().insert("x-key", "key".parse().unwrap());
         let next = redirected(request, StatusCode::TEMPORARY_REDIRECT, to.parse().unwrap()).ok()?;
@@ -163,7 +167,7 @@ mod tests {
             (Method::GET, "https://a.example/", "http://a.example/", None),
             (Method::GET, "https://a.example/", "https://localhost/", None),
         ] {
-            assert_eq!(keeps_headers(method, from, to), expected, "{from} {to}");
+            assert_eq!(sends_headers(method, from, to), expected, "{from} {to}");
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
+use crate::tools::schema::Properties;
 use crate::util::{lenient_json, text};
 
 const MAX_REFERENCE_CHAIN: usize = 32;
@@ -33,7 +34,9 @@ struct Part<'a> {
 /// Reads JSON, with or without comments, or YAML, and hands the document to `work`.
 pub fn read<T>(bytes: &[u8], work: impl FnOnce(&Document<'_>) -> Result<T>) -> Result<T> {
     // A byte order mark may name another encoding.
-    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    // A name or a choice would be sent with another letter in it.
+    ensure!(!has_errors && !text.contains('\0'), "it is not in UTF-8. Save it in that encoding");
     if let Some(sections) = fields_of(&text) {
         return work(&Document { sections });
     }
@@ -54,6 +57,10 @@ impl<'a> Document<'a> {
             value = self.find(reference)?;
         }
         bail!("the $ref {} leads back to itself", value["$ref"])
+    }
+
+    pub fn properties_of<'d>(&'d self, schema: &'d Value) -> Result<Properties<'d>> {
+        Properties::of(schema, |part| self.resolve(part))
     }
 
     fn find(&self, reference: &str) -> Result<&Value> {

@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::body::{self, Body, WHOLE_BODY_KEYWORD};
+use super::body::{self, Body, FileCount, WHOLE_BODY_KEYWORD};
 use super::document::Document;
 use super::request::{Parameter, Place};
-use super::schemas::{Properties, SchemaCopier};
+use super::schemas::SchemaCopier;
 use super::style::Style;
-use crate::tools::schema::{FILE_TYPE, PART_OF};
-use crate::util::json::fields;
+use crate::tools::schema::{FILE_TYPE, PART_OF, Properties};
+use crate::util::json::{fields, one_or_many};
 use crate::util::text;
 
 const MEDIA_TYPE_KEYWORD: &str = "content_type";
@@ -59,7 +59,7 @@ impl<'d, 'a> Keywords<'d, 'a> {
         let media = &request_body["content"][&media_types[0]];
         let kind = body::Kind::of(&media_types[0]);
         let has_fields = kind != body::Kind::Other;
-        let properties = Properties::of(self.document, &media["schema"])?;
+        let properties = self.document.properties_of(&media["schema"])?;
         let properties = if has_fields { properties } else { Properties::default() };
         let is_required = request_body["required"] == true;
         let mut body = Body { is_required, is_open: properties.is_open, ..Body::default() };
@@ -70,9 +70,7 @@ impl<'d, 'a> Keywords<'d, 'a> {
             if is_required {
                 schema.insert(PART_OF.into(), WHOLE_BODY_KEYWORD.into());
             }
-            if kind == body::Kind::Multipart && Value::from(schema.clone()).to_string().contains(FILE_TYPE) {
-                body.file_fields.push(name.into());
-            }
+            body.file_fields.extend(file_count(&schema).map(|count| (name.into(), count)));
             body.fields.insert(self.add(name, "body", schema, is_required), name.into());
         }
         for (name, encoding) in fields(&media["encoding"]) {
@@ -138,4 +136,12 @@ impl<'d, 'a> Keywords<'d, 'a> {
         schema["properties"] = schemas.into_iter().collect();
         schema
     }
+}
+
+/// `None` unless the copied schema is that of a file, of a list of files, or of a choice with one of those.
+fn file_count(schema: &Map<String, Value>) -> Option<FileCount> {
+    let of_inner =
+        |keyword| one_or_many(schema.get(keyword)?).iter().filter_map(|inner| file_count(inner.as_object()?)).max();
+    let own = schema.get("type").is_some_and(|kind| kind == FILE_TYPE).then_some(FileCount::One);
+    own.or(of_inner("items").and(Some(FileCount::Many))).or(of_inner("anyOf")).or(of_inner("oneOf"))
 }

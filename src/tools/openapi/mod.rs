@@ -133,7 +133,7 @@ async fn read_file(path: &Path) -> Result<Vec<u8>> {
     Ok(tokio::fs::read(path).await?)
 }
 
-/// With the address that it came from in the end. A host that only stores the document does not get the API's headers.
+/// With the address that it came from. A host that only stores the document does not get the API's headers.
 async fn download(client: &Client, url: &str, base_url: Option<&Url>, headers: &HeaderMap) -> Result<(Vec<u8>, Url)> {
     let url = client::web_address(url)?;
     let get = |headers: HeaderMap| {
@@ -148,7 +148,8 @@ async fn download(client: &Client, url: &str, base_url: Option<&Url>, headers: &
         response = get(headers.clone()).await?;
     }
     let status = response.status();
-    let location = response.url().clone();
+    // A relative server starts here, and gets the headers.
+    let location = if client::keeps_headers(&url, response.url()) { response.url() } else { &url }.clone();
     let bytes = client::body(response, MAX_DOCUMENT).await?;
     ensure!(status.is_success(), "HTTP {status}: {}", text::one_line(&excerpt(&bytes)));
     Ok((bytes, location))

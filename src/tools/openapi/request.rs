@@ -6,7 +6,7 @@ use reqwest::{Method, Request, Url};
 use serde_json::{Map, Value};
 
 use super::body::Body;
-use super::style::{Style, escaped};
+use super::style::Style;
 use crate::util::python_syntax::quoted;
 use crate::util::text;
 
@@ -56,7 +56,7 @@ impl Route {
             let value = given.or_else(|| default.clone()).unwrap_or_default();
             match place {
                 Place::Path => {
-                    let written = style.inline(name, &value, escaped)?;
+                    let written = style.inline(name, &value, text::url_encoded)?;
                     // The request would go to the whole collection, or to what is above it.
                     let is_segment = !value.is_null() && !["", ".", ".."].contains(&written.as_str());
                     ensure!(is_segment, "{keyword} is part of the path, and cannot be empty, None, \".\" or \"..\"");
@@ -67,8 +67,9 @@ impl Route {
                 Place::Header if value.is_null() => {}
                 Place::Header => {
                     let written = HeaderValue::try_from(style.inline(name, &value, str::to_owned)?).ok();
-                    let written =
-                        written.with_context(|| format!("{keyword} has a line break or control character"))?;
+                    let written = written.with_context(|| {
+                        format!("{keyword} has a line break, or another character that no header can hold")
+                    })?;
                     headers.insert(HeaderName::try_from(name).with_context(|| name.clone())?, written);
                 }
             }

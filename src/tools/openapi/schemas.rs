@@ -4,53 +4,13 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::document::Document;
-use crate::tools::schema::FILE_TYPE;
+use crate::tools::schema::{FILE_TYPE, Properties};
 use crate::util::json::{fields, items};
 
 const MAX_DEPTH: usize = 7;
 const MAX_CHOICES: usize = 100;
-const MAX_MERGED: usize = 200;
 /// Enough for a type such as `list[str] | None`, however much the parameters before it took.
 const MIN_BUDGET: usize = 8;
-
-/// The properties of an object, with those of the schemas that it is made of.
-#[derive(Default)]
-pub struct Properties<'d> {
-    pub listed: Vec<(&'d str, &'d Value)>,
-    pub required: Vec<&'d str>,
-    /// Whether it invites others.
-    pub is_open: bool,
-}
-
-impl<'d> Properties<'d> {
-    pub fn of(document: &'d Document<'_>, schema: &'d Value) -> Result<Self> {
-        let mut properties = Self::default();
-        let mut parts = vec![(document.resolve(schema)?, true)];
-        let mut next = 0;
-        while let Some(&(part, always_applies)) = parts.get(next) {
-            next += 1;
-            let earlier = properties.listed.len();
-            for (name, property) in fields(&part["properties"]) {
-                if properties.listed[..earlier].iter().all(|known| known.0 != name) {
-                    properties.listed.push((name, property));
-                }
-            }
-            if always_applies {
-                properties.required.extend(items(&part["required"]).filter_map(Value::as_str));
-            }
-            properties.is_open |= part.get("additionalProperties").is_some_and(|others| others != false);
-            for keyword in ["allOf", "anyOf", "oneOf"] {
-                for inner in items(&part[keyword]) {
-                    let inner = document.resolve(inner)?;
-                    if parts.len() < MAX_MERGED && parts.iter().all(|known| !std::ptr::eq(known.0, inner)) {
-                        parts.push((inner, always_applies && keyword == "allOf"));
-                    }
-                }
-            }
-        }
-        Ok(properties)
-    }
-}
 
 pub struct SchemaCopier<'d, 'a> {
     document: &'d Document<'a>,
@@ -103,7 +63,7 @@ impl<'d, 'a> SchemaCopier<'d, 'a> {
     }
 
     fn copy_object(&mut self, schema: &'d Value, depth: usize) -> Result<Map<String, Value>> {
-        let Properties { mut listed, mut required, .. } = Properties::of(self.document, schema)?;
+        let Properties { mut listed, mut required, .. } = self.document.properties_of(schema)?;
         let mut copy = Map::new();
         if listed.is_empty() {
             return Ok(copy);

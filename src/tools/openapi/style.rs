@@ -1,13 +1,12 @@
 //! How a value is written in a path, a query, a header or a form.
 
 use anyhow::{Result, bail, ensure};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::body;
 use crate::util::json::{as_text, fields};
+use crate::util::text::{url_encoded, url_encoded_where};
 
-const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// With `allowReserved`. `#`, `&` and `+` are still escaped, or the server would read another value.
 const RESERVED: &str = ":/?@!$'()*,;=[]";
 
@@ -25,21 +24,23 @@ enum Form {
 pub struct Style {
     form: Form,
     explode: bool,
-    allow_reserved: bool,
+    /// For a value in a query, a cookie or a form.
+    escape: fn(&str) -> String,
 }
 
 impl Default for Style {
     fn default() -> Self {
-        Self { form: Form::Delimited(","), explode: true, allow_reserved: false }
+        Self { form: Form::Delimited(","), explode: true, escape: url_encoded }
     }
 }
 
-pub fn escaped(text: &str) -> String {
-    utf8_percent_encode(text, ALL_BUT_UNRESERVED).to_string()
+fn escaped_but_reserved(text: &str) -> String {
+    url_encoded_where(text, |c| !RESERVED.contains(c))
 }
 
-fn escaped_but_reserved(text: &str) -> String {
-    text.chars().map(|c| if RESERVED.contains(c) { c.to_string() } else { escaped(&c.to_string()) }).collect()
+/// Few servers decode a cookie, so only what it cannot hold is escaped.
+fn escaped_for_cookie(text: &str) -> String {
+    url_encoded_where(text, |c| !c.is_ascii_graphic() || "\",;\\".contains(c))
 }
 
 impl Style {
@@ -64,14 +65,20 @@ impl Style {
             _ => bail!("the style {name:?} is unknown"),
         };
         let explode = parameter["explode"].as_bool().unwrap_or(name == "form" || name == "multi");
-        Ok(Self { form, explode, allow_reserved: parameter["allowReserved"] == true })
+        let escape = if parameter["in"] == "cookie" {
+            escaped_for_cookie
+        } else if parameter["allowReserved"] == true {
+            escaped_but_reserved
+        } else {
+            url_encoded
+        };
+        Ok(Self { form, explode, escape })
     }
 
     /// Each is `name=value`, escaped, for a query, a cookie or a form.
     pub fn assignments(&self, name: &str, value: &Value) -> Result<Vec<String>> {
-        let escape = if self.allow_reserved { escaped_but_reserved } else { escaped };
-        let pairs = self.pairs(name, value, escape)?;
-        Ok(pairs.into_iter().map(|(name, value)| format!("{}={value}", escaped(&name))).collect())
+        let pairs = self.pairs(name, value, self.escape)?;
+        Ok(pairs.into_iter().map(|(name, value)| format!("{}={value}", url_encoded(&name))).collect())
     }
 
     /// For a path or a header.
@@ -165,8 +172,8 @@ mod tests {
             ("matrix", true, ";p=1;p=2", ";x=1;y=2"),
         ] {
             let style = Style::of(&json!({"in": "path", "style": style, "explode": explode})).unwrap();
-            assert_eq!(style.inline("p", &json!([1, 2]), escaped).unwrap(), of_list);
-            assert_eq!(style.inline("p", &json!({"x": 1, "y": 2}), escaped).unwrap(), of_object);
+            assert_eq!(style.inline("p", &json!([1, 2]), url_encoded).unwrap(), of_list);
+            assert_eq!(style.inline("p", &json!({"x": 1, "y": 2}), url_encoded).unwrap(), of_object);
         }
     }
 }
