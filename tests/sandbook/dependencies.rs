@@ -24,6 +24,14 @@ const STORIES: &[&[&str]] = &[
         "box.bump()",
         "print(box.n)",
     ],
+    &["class Rates:\n    vat = 1", "for kind in [Rates]:\n    kind.vat = 2", "print(Rates.vat)"],
+    &[
+        "import functools",
+        "@functools.singledispatch\ndef name(x): return 'any'",
+        "@name.register(int)\ndef whole(x): return 'int'",
+        "print(name(1))",
+    ],
+    &["from __future__ import annotations", "def one(x: Undefined): return 1", "print(one(0))"],
     &["numbers = iter(range(9))", "print(next(numbers), end=' ')", "print(sum(numbers))"],
     &["flag = 1", "if False:\n    flag = 2", "print(flag)"],
     &[

@@ -40,7 +40,9 @@ pub fn needed_by_last(runs: &[&Cell]) -> BTreeSet<usize> {
     }
     let mut needed: BTreeSet<_> = runs.len().checked_sub(1).into_iter().collect();
     for (place, needs) in graph.needs.iter().enumerate().rev() {
-        if needed.contains(&place) || runs[place].names.changed.len() >= MAX_NAMES {
+        let run = runs[place];
+        let may_affect_all = run.names.changed.len() >= MAX_NAMES || run.source.contains("from __future__ import");
+        if needed.contains(&place) || may_affect_all {
             needed.insert(place);
             needed.extend(needs);
         }

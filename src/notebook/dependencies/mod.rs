@@ -30,7 +30,7 @@ enum Effect {
 enum Kind {
     Constant,
     Data,
-    /// Or a class, that a cell defined.
+    /// That a cell defined.
     Function,
     /// Or a name from one.
     PureModule,

@@ -6,7 +6,7 @@ use super::tokens::{self, Statement, Token};
 use super::{Effect, Kind};
 
 /// They keep no state, and reach nothing outside Python.
-const PURE_MODULES: &str = "asyncio base64 calendar collections copy dataclasses datetime enum fractions functools \
+const PURE_MODULES: &str = "asyncio base64 collections copy dataclasses datetime enum fractions functools \
     hashlib html itertools json math pprint re statistics string textwrap time typing unicodedata uuid";
 const PURE_BUILTINS: &str = "abs all any bin bool bytes callable chr dict display divmod enumerate filter float format \
     frozenset hasattr hash help hex id int isinstance iter len list map max min next ord pow print range repr reversed \
@@ -54,6 +54,7 @@ impl<'a> Reading<'a> {
         let statements = tokens::statements(source);
         let mut reading = Self::default();
         let mut is_in_definition = false;
+        let mut is_decorated = false;
         let mut may_have_ended = false;
         for Statement { is_indented, tokens } in &statements {
             if !is_indented {
@@ -63,7 +64,8 @@ impl<'a> Reading<'a> {
                 Token::Word("return") => !is_in_definition,
                 other => matches!(other, Token::Word("exit" | "SystemExit")),
             });
-            reading.read_bindings(tokens, !is_indented && !may_have_ended);
+            reading.read_bindings(tokens, !is_indented && !may_have_ended, is_decorated);
+            is_decorated = tokens.first() == Some(&Token::Mark('@'));
         }
         for statement in statements.iter().filter(|statement| !is_import(&statement.tokens)) {
             reading.read_actions(&statement.tokens, kind_of);
@@ -86,13 +88,15 @@ impl<'a> Reading<'a> {
         reading
     }
 
-    fn read_bindings(&mut self, tokens: &[Token<'a>], is_certain: bool) {
+    fn read_bindings(&mut self, tokens: &[Token<'a>], is_certain: bool, is_decorated: bool) {
         let mut names = Vec::new();
         match tokens[..] {
             [Token::Word(name), Token::Assign, ..] => names.push((name, None)),
-            [Token::Word("def" | "class"), Token::Word(name), ..]
+            // A class has state of its own, and so may what a decorator gives.
+            [Token::Word("class"), Token::Word(name), ..] => names.push((name, Some(Kind::Unknown))),
+            [Token::Word("def"), Token::Word(name), ..]
             | [Token::Word("async"), Token::Word("def"), Token::Word(name), ..] => {
-                names.push((name, Some(Kind::Function)))
+                names.push((name, Some(if is_decorated { Kind::Unknown } else { Kind::Function })))
             }
             _ if is_import(tokens) => {
                 let imports = imports(tokens);
