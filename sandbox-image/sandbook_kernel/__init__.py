@@ -9,3 +9,10 @@ KERNEL_FILE_PREFIX = "<sandbook_kernel"
 # SIGKILL, as Python and as a shell report it.
 KILLED_CODES = (-9, 137)
 KILLED_HINT = "The process may have been killed for passing the memory limit (--memory)."
+
+# A script's code bears its file's name, since libraries look there for the folder and the module.
+script_files: set[str] = set()
+
+
+def is_cell_file(filename: str) -> bool:
+    return filename.startswith(CELL_FILE_PREFIX) or filename in script_files

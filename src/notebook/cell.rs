@@ -11,6 +11,8 @@ use crate::util::text::{push_line, size};
 
 /// Jupyter's own way to start a cell of shell commands.
 pub const SHELL_MARK: &str = "%%sh\n";
+/// What is said of a run that [`Cell::had_unrecorded_input`].
+pub const UNRECORDED_INPUT: &str = "was a script with arguments or input, which are not recorded";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell {
@@ -39,6 +41,7 @@ pub struct Cell {
     pub has_undone_files: bool,
     /// For a resume. It may hold keys that the cell made, so no export has it.
     pub clock_and_random: Option<Arc<str>>,
+    pub had_unrecorded_input: bool,
     pub rules: Vec<Rule>,
     /// A long cell has several.
     pub replies: Vec<SentReply>,
@@ -180,6 +183,7 @@ impl Cell {
         self.names = Names::default();
         self.files = ChangedFiles::default();
         self.has_undone_files = false;
+        self.had_unrecorded_input = false;
         self.rules.clear();
         self.ran_source = None;
         self.number = None;
@@ -200,6 +204,9 @@ impl Cell {
             vec![Event::Queued { cell, number, author, source: self.source.clone() }, Event::Started { cell }];
         if !self.rules.is_empty() {
             events.push(Event::Ruled { cell, rules: self.rules.clone() });
+        }
+        if self.had_unrecorded_input {
+            events.push(Event::UnrecordedInput { cell });
         }
         events.extend(self.outputs.iter().cloned().enumerate().map(|(place, output)| match output {
             Output::Text(text) => Event::Output { cell, text },

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Cell, CellState, Notebook, Output, ipynb, script};
+use super::{Cell, CellState, Notebook, Output, UNRECORDED_INPUT, ipynb, script};
 use crate::protocol::{CellKind, Shown};
 use crate::util::files;
 
@@ -87,6 +87,7 @@ fn replay_warnings(notebook: &Notebook) -> Vec<String> {
             Some(failure) if failure.was_stopped() && run.micros != Some(0) => {
                 "did not finish, and a replay leaves it out"
             }
+            _ if run.had_unrecorded_input => UNRECORDED_INPUT,
             _ if run.ran_source.is_some() => "was edited after it ran, so its output is not that of its code",
             _ => return None,
         };

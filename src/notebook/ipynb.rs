@@ -45,6 +45,8 @@ struct CellRecord {
     raised: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     updated_later: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unrecorded_input: bool,
     rules: Vec<Rule>,
     /// The runs before this one, each as a cell.
     earlier: Vec<Value>,
@@ -143,6 +145,7 @@ fn read_cell(json: Value, id: CellId) -> Cell {
         cell.earlier = record.earlier.into_iter().map(|run| read_cell(run, id)).collect();
         cell.rules = record.rules;
         cell.was_updated_later = record.updated_later;
+        cell.had_unrecorded_input = record.unrecorded_input;
         cell.author = record.author;
         cell.written_by = record.written_by;
         cell.micros = record.micros;
@@ -260,6 +263,7 @@ fn write_cell(cell: &Cell, ids: &mut HashSet<String>) -> Value {
             number: if cell.is_in_sequence { cell.number } else { None },
             raised: cell.failure.as_ref().is_some_and(|failure| failure.kind.is_raised()),
             updated_later: cell.was_updated_later,
+            unrecorded_input: cell.had_unrecorded_input,
             rules: cell.rules.clone(),
             earlier: cell.earlier.iter().map(|run| write_cell(run, &mut HashSet::new())).collect(),
         });

@@ -13,7 +13,7 @@ pub mod storage;
 use std::collections::{BTreeMap, HashMap};
 
 use cell::ReplacedText;
-pub use cell::{Cell, CellState, Output, SHELL_MARK, gap_note};
+pub use cell::{Cell, CellState, Output, SHELL_MARK, UNRECORDED_INPUT, gap_note};
 use serde_json::{Map, Value};
 
 use crate::protocol::{CellId, CellKind, Edit, Event, Failure, FailureKind, PERSON, Rewind, Shown};
@@ -120,6 +120,7 @@ impl Notebook {
                 self.change(cell, size, |cell| cell.clock_and_random = Some(record))
             }
             Event::Ruled { cell, rules } => self.change(cell, 0, |cell| cell.rules = rules),
+            Event::UnrecordedInput { cell } => self.change(cell, 0, |cell| cell.had_unrecorded_input = true),
             Event::Touched { cell, names } => self.change(cell, 0, |cell| cell.names = names),
             Event::FilesChanged { cell, files } => self.change(cell, 0, |cell| cell.files = files),
             Event::FilesRestored { number, is_undone } => self.mark_files(number, is_undone),

@@ -33,6 +33,13 @@ pub fn open(path: &Path, values: &Map<String, Value>) -> Result<Notebook> {
     Ok(notebook)
 }
 
+/// False for a misspelt name, which would leave the default in place.
+pub fn is_used(notebook: &Notebook, name: &str) -> bool {
+    let own_code = notebook.cells().filter(|cell| cell.kind == CellKind::Code && !cell.has_tag(INJECTED_TAG));
+    let mut words = own_code.flat_map(|cell| cell.source.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.any(|word| word == name)
+}
+
 fn inject(notebook: &mut Notebook, values: &Map<String, Value>) {
     let tagged = |tag| notebook.cells().position(|cell| cell.has_tag(tag));
     let earlier = tagged(INJECTED_TAG);

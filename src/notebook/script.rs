@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::session_magics::without_session_magics;
-use super::{Cell, CellState, Notebook};
+use super::{Cell, CellState, Notebook, UNRECORDED_INPUT};
 use crate::protocol::CellKind;
 use crate::util::text;
 
@@ -73,6 +73,9 @@ pub fn warnings(notebook: &Notebook) -> Vec<String> {
         let Some(number) = run.number else { continue };
         let names = &run.names;
         let needed: Vec<_> = names.changed.keys().map(String::as_str).filter(|name| read_later.remove(name)).collect();
+        if run.had_unrecorded_input {
+            warnings.push(format!("Cell {number} {UNRECORDED_INPUT}."));
+        }
         if run.failure.is_none() {
             read_later.extend(names.read.iter().map(String::as_str));
         } else if !needed.is_empty() {

@@ -58,6 +58,10 @@ pub enum Event {
         cell: CellId,
         rules: Vec<Rule>,
     },
+    /// The cell is a script that got arguments or standard input. Either may hold a secret, so neither is recorded.
+    UnrecordedInput {
+        cell: CellId,
+    },
     Output {
         cell: CellId,
         text: String,
@@ -440,6 +444,7 @@ impl Event {
             Self::Queued { cell, .. }
             | Self::Started { cell }
             | Self::Ruled { cell, .. }
+            | Self::UnrecordedInput { cell }
             | Self::Output { cell, .. }
             | Self::Skipped { cell, .. }
             | Self::Shown { cell, .. }

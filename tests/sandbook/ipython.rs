@@ -31,6 +31,40 @@ fn displays_figures_and_errors_give_what_they_give_in_ipykernel() {
 }
 
 #[test]
+fn joblib_runs_the_cells_functions_in_another_python() {
+    let Some((world, python)) = with_ipython() else { return };
+    let code = "import asyncio, joblib
+from asyncio import gather, run
+from matplotlib.pyplot import show
+async def double(n):
+    first, second = await gather(asyncio.sleep(0, n), asyncio.sleep(0, n))
+    return first + second
+def work(n):
+    return run(double(n)), show.__name__
+joblib.Parallel(n_jobs=2)(joblib.delayed(work)(n) for n in (1, 2))";
+    world.agent(&["--python", &python]).ok(code).has("[(2, 'show'), (4, 'show')]");
+}
+
+#[test]
+fn a_saved_notebook_has_the_rich_forms_and_the_agent_a_formula_as_text() {
+    let Some((world, python)) = with_ipython() else { return };
+    let mut agent = world.agent(&["--python", &python]);
+    agent.ok("import pandas\npandas.DataFrame({'city': ['Oslo']})").lacks("<table");
+    let formula = "{'text/plain': 'x**2', 'text/latex': '$x^2$', 'image/png': b'', 'text/html': 'a' * 2**21}";
+    assert_eq!(agent.ok(&format!("display({formula}, raw=True)")), "x**2");
+    agent.ok("%restart");
+    let plot = "import sys\nsys.modules.update(IPython=None, nbformat=None)\n\
+        import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[31415])).show()";
+    agent.ok(plot).has("plotly");
+    world.sandbook(&["export", "--output", "a.ipynb"]).exits(0);
+    let cells = &serde_json::from_str::<Value>(&world.read("work/a.ipynb")).unwrap()["cells"];
+    let form = |cell: usize, mime_type: &str| cells[cell]["outputs"][0]["data"][mime_type].to_string();
+    form(0, "text/html").has("<table");
+    form(1, "text/latex").has("$x^2$");
+    form(3, "application/vnd.plotly.v1+json").has("31415");
+}
+
+#[test]
 fn calls_rollback_resume_and_replay_work_in_and_after_magics() {
     let Some((world, python)) = with_ipython() else { return };
     let flags = ["--python", &python];

@@ -238,6 +238,8 @@ fn a_virtual_environment_brings_tables_and_figures() {
         ("plt.plot([1])\nplt.show()\nplt.tight_layout()", 1),
         ("plt.subplots(2)\ndisplay(plt.figure())", 0),
         ("plt.figure().suptitle('words')", 1),
+        ("plt.axes().set_xlabel('words')", 1),
+        ("plt.axes().set_xlim(0, 9)", 1),
     ] {
         assert_eq!(images(agent.call("run_python", json!({"code": code}))), count, "{code}");
     }

@@ -55,6 +55,23 @@ fn parameters_follow_papermill_and_the_output_replays() {
     assert_eq!(written_cells(&world).len(), 4);
     write_notebook(&world, &[("", "print(n)")]);
     assert_eq!(run(&world, &["-p", "n", "1.5"], 0), "1.5\n");
+    write_notebook(&world, &[("", "print([is_dry, limit])")]);
+    run(&world, &["-p", "is_dry", "False", "-p", "limit", "None"], 0).has("[False, None]").lacks("warning");
+    run(&world, &["-p", "is_dry", "1", "-p", "limit", "1", "-p", "limt", "2"], 0).has("the parameter limt");
+}
+
+#[test]
+fn a_notebook_keeps_the_images_that_a_reply_has_no_room_for() {
+    let world = World::new();
+    let code = "import base64
+dot = base64.b64decode('R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7')
+display(*[dot] * 25)";
+    write_notebook(&world, &[("", code)]);
+    assert_eq!(run(&world, &["--output", "out.ipynb"], 0), "");
+    assert_eq!(world.read("work/out.ipynb").matches("\"image/").count(), 25);
+    let reply = world.agent(&[]).call("run_python", json!({"code": code}));
+    let images = reply.result["content"].as_array().unwrap().iter().filter(|block| block["type"] == "image");
+    assert_eq!((images.count(), reply.text.matches("not shown").count()), (20, 5));
 }
 
 #[test]

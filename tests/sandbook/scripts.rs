@@ -41,6 +41,9 @@ fn it_ends_as_python_does() {
     let finds_loop = "import asyncio\ntry: asyncio.get_running_loop()\nexcept RuntimeError: print('no loop')";
     expect(shell(&world, finds_loop, "run"), 0, "no loop\n", "");
     expect(shell(&world, &format!("# %%\n{finds_loop}"), "run"), 0, "", "");
+    expect(shell(&world, "import os\nos.execlp('sh', 'sh', '-c', 'echo other; exit 5')", "run"), 5, "other\n", "");
+    let hooked = "import sys\nsys.excepthook = lambda kind, *_: print(kind.__name__)\n1 / 0";
+    expect(shell(&world, hooked, "run 2> /dev/null"), 1, "ZeroDivisionError\n", "");
     world.write("work/fails.py", "\n1 / 0");
     world.sandbook(&["run", "fails.py"]).exits(1).has("work/fails.py\", line 2");
     world.sandbook(&["run", "-c", "import os\nos.abort()"]).exits(134).has("SIGABRT");
@@ -53,12 +56,45 @@ fn it_ends_as_python_does() {
     assert_eq!(world.program("gzip").args(["-dc", "left.gz"]).exits(0), "unflushed");
 }
 
+/// `load_dotenv()` and `logging` go by it.
+#[test]
+fn its_code_bears_the_name_of_its_file() {
+    let script = "import inspect\ndef here(): return inspect.stack()[0]\n\
+        print(here().filename == __file__, here().code_context[0][:8])";
+    expect(shell(&World::new(), script, "run"), 0, "True def here\n", "");
+}
+
+#[test]
+fn arguments_and_input_are_not_recorded_and_whatever_runs_the_script_again_says_so() {
+    let script = "import argparse, sys\noptions = argparse.Namespace(words=sys.argv[1:], text=sys.stdin.read())\n\
+        print(options.words)";
+    for line in ["run -- --token k3y-0f-th3-shop", "echo k3y-0f-th3-shop | run"] {
+        let world = World::new();
+        assert!(shell(&world, script, line).status.success());
+        world.sandbook(&["export", "--output", "a.ipynb"]).exits(0).has("not recorded");
+        world.sandbook(&["export", "--output", "a.py"]).exits(0).has("not recorded");
+        world.sandbook(&["replay", "a.ipynb", "--live"]).exits(1).has("not replayed live");
+        // The second resume takes the first one's copy.
+        for _ in 0..2 {
+            world.agent(&[]).ok("%resume").has("not recorded").has("options");
+        }
+        for file in files_under(&world.state()) {
+            legible(file).lacks("k3y-0f-th3-shop");
+        }
+    }
+    let world = World::new();
+    assert!(shell(&world, script, "run").status.success());
+    world.agent(&[]).ok("%resume").lacks("But");
+}
+
 #[test]
 fn pipes_carry_any_bytes_and_a_closed_one_ends_the_script() {
     let world = World::new();
     world.write("work/in", (0..6 << 20).map(|_| fastrand::u8(..)).collect::<Vec<_>>());
     let copy = "import shutil, sys\nshutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)";
     expect(shell(&world, copy, "cat in | run | cmp - in && run < in | cmp - in"), 0, "", "");
+    let as_text = "import sys\nfor line in sys.stdin: print(line, end='')";
+    expect(shell(&world, as_text, "head -c 9999 in | run | cmp -n 9999 - in"), 0, "", "");
     expect(shell(&world, "while True: print('y')", "run | head -1"), 141, "y\n", "");
     shell(&world, "print(1)", "run > /dev/full").stderr.escape_ascii().to_string().has("cannot write");
 }
@@ -88,4 +124,14 @@ fn a_script_reads_the_terminal_and_takes_an_interrupt() {
     let Some(terminal) = Terminal::run(&world, "", "run job.py; echo status $?") else { return };
     terminal.shows("Name?").types("Ada").keys("Enter").shows("Hello, Ada True").keys("C-c").shows("tidied");
     terminal.shows("status 130");
+}
+
+#[test]
+fn a_stored_journal_of_a_script_with_input_opens() {
+    let world = World::new();
+    let workspace = crate::formats::digest(&world.path("work").display().to_string());
+    let journal =
+        format!("home/.local/state/sandbook/workspaces/{workspace}/sessions/20261231-073000-0a/journal.jsonl");
+    world.write(&journal, legible(project("tests/formats/3/script-with-input.jsonl")));
+    world.sandbook(&["export", "--output", "a.ipynb"]).exits(0).has("Cell 1 was a script").lacks("damaged");
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import sys
 from _frozen_importlib import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 from ..compiler import nodes, user_modules
 from ..packages import child_pip
@@ -60,7 +60,10 @@ def _help(*subjects: Any) -> None:
     else:
         import pydoc
 
-        pydoc.Helper(output=sys.stdout).help(subjects[0])
+        # `print` and the clock have stand-ins here.
+        is_stand_in = type(subjects[0]).__module__.startswith("sandbook_kernel.")
+        subject = getattr(subjects[0], "__wrapped__", subjects[0]) if is_stand_in else subjects[0]
+        pydoc.Helper(output=sys.stdout).help(subject)
 
 
 def _unhide(value: object, name: str, attribute: str) -> object:
@@ -90,6 +93,7 @@ def install() -> None:
     vars(sys.modules[display.__module__])["display"] = display
 
     hooks.after_import("matplotlib.pyplot", _show_figures_inline)
+    hooks.after_import("plotly.io._renderers", _show_plotly_inline)
     hooks.after_import("multiprocessing", _prefer_fork)
     hooks.after_import("pandas", _widen_pandas)
     hooks.after_import("polars", _widen_polars)
@@ -153,9 +157,24 @@ def _load_stored_display(module: ModuleType) -> None:
 
 
 def _show_figures_inline(pyplot: ModuleType) -> None:
+    from functools import wraps
+
     from ..output.display import show_figures
 
-    vars(pyplot)["show"] = show_figures
+    # Under its own name it can be pickled for another process.
+    vars(pyplot)["show"] = wraps(pyplot.show)(lambda *_, **__: show_figures())
+
+
+def _show_plotly_inline(module: ModuleType) -> None:
+    """Otherwise it looks for a browser, or asks for IPython and nbformat, which Jupyter always has."""
+    from ..output.display import publish_bundle
+
+    vars(module).update(
+        ipython_display=SimpleNamespace(display=lambda bundle, raw: publish_bundle(bundle)),
+        nbformat=SimpleNamespace(__version__="5.0"),
+    )
+    if not module.env_renderer:
+        module.renderers.default = "plotly_mimetype"
 
 
 def _widen_pandas(pandas: ModuleType) -> None:

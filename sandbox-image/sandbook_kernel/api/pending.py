@@ -127,7 +127,7 @@ def _awaits(lookup: Lookup) -> bool:
         return False
     if type(callee) not in (FunctionType, MethodType, partial):
         return False
-    if str(getattr(callee, "__module__", "")).startswith("asyncio.") and callee.__name__ in SCHEDULERS:
+    if str(getattr(callee, "__module__", "")).partition(".")[0] == "asyncio" and callee.__name__ in SCHEDULERS:
         return keyword in ("", "*") and (position == 0 or callee.__name__ == "gather")
     if not (code := getattr(callee, "__code__", None)):
         return False

@@ -10,7 +10,7 @@ import textwrap
 from types import CodeType
 from typing import Any
 
-from .. import CELL_FILE_PREFIX
+from .. import is_cell_file
 from .cell_globals import STORED_NAMES
 
 CONSTANT_TYPES = (str, bytes, int, float, bool, type(None), list, tuple, dict, set)
@@ -30,7 +30,7 @@ def source_of(function: Any) -> str:
 
 def _is_from_a_cell(value: Any) -> bool:
     inner = inspect.unwrap(value) if inspect.isfunction(value) or hasattr(type(value), "cache_info") else None
-    return inspect.isfunction(inner) and inner.__code__.co_filename.startswith(CELL_FILE_PREFIX)
+    return inspect.isfunction(inner) and is_cell_file(inner.__code__.co_filename)
 
 
 def _define(function: Any, defined: set[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A cell of one line may leave out a magic's `%`, unless a variable has that name."""
+"""A cell of one line may leave out a magic's `%`, unless a variable has that name. Or it may name a macro."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ OTHERS = set(
 def with_mark(source: str, namespace: dict[str, Any]) -> str:
     line = source.strip()
     word, _, arguments = line.partition(" ")
+    if "\n" not in line and ipython.shell and (ipython.shell.autocall or _is_macro(namespace.get(word))):
+        return str(ipython.shell.prefilter_manager.prefilter_lines(line))
     if "\n" in line or word in namespace or hasattr(builtins, word) or arguments.lstrip().startswith(("=", ",", ":")):
         return source
     if word in HARMLESS:
@@ -31,6 +33,10 @@ def with_mark(source: str, namespace: dict[str, Any]) -> str:
         is_known = word in OTHERS or (ipython.shell and word in ipython.shell.magics_manager.magics["line"])
         is_magic = is_known and not _is_python(line)
     return source.replace(word, "%" + word, 1) if is_magic else source
+
+
+def _is_macro(value: object) -> bool:
+    return type(value).__module__ == "IPython.core.macro"
 
 
 def _is_python(line: str) -> bool:

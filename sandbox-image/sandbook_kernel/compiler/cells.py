@@ -8,7 +8,7 @@ import builtins
 import sys
 from types import CodeType, CoroutineType
 
-from .. import CELL_FILE_PREFIX
+from .. import CELL_FILE_PREFIX, script_files
 from ..api import calls
 from ..magics import ipython
 from ..worker import hooks
@@ -25,7 +25,8 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 WORDS_THAT_NEED_REWRITING = "await async def return lambda gather create_task run_until runtime. display(".split()
 # A cell that defines nothing needs its source only for its tracebacks, and all that is kept slows each checkpoint.
 MAX_PASSING_SOURCES = 1000
-PASTED_PROMPT = r"\s*(>>>|In \[\d+\]:) "
+# A pasted prompt, or a call such as `/print 1, 2`.
+REWRITTEN_BY_IPYTHON = r"\s*(>>>|In \[\d+\]:|[/,;][\w.]+) "
 COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 _sources: dict[str, str] = {}
@@ -36,7 +37,7 @@ _future_flags = 0
 
 class Cell:
     def __init__(self, name: object, source: str, namespace: dict[str, Any], outer: Cell | None = None) -> None:
-        """`outer` is the cell whose magic runs this one."""
+        """`name` is its number, a few words, or a script's file. `outer` is the cell whose magic runs this one."""
         self.usage: Usage = outer.usage if outer else Usage(namespace)
         self.value: Any = None
         # Those that have lines of their own, if a PEP 723 block may be among them.
@@ -44,7 +45,7 @@ class Cell:
         self.needs_ipython = False
         self._namespace = namespace
         self._has_returned = False
-        self._filename = f"{CELL_FILE_PREFIX}{name}>"
+        self._filename = str(name) if name in script_files else f"{CELL_FILE_PREFIX}{name}>"
         source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         source = _as_ipython_reads(source, namespace)
         if "asyncio" in source:
@@ -129,7 +130,9 @@ class Cell:
 
 def _as_ipython_reads(source: str, namespace: dict[str, Any]) -> str:
     """A line such as `ls` gets its `%`, and pasted prompts go."""
-    if source.lstrip().startswith((">>> ", "In [")) and __import__("re").match(PASTED_PROMPT, source):
+    if source.lstrip().startswith((">>> ", "In [", "/", ",", ";")) and __import__("re").match(
+        REWRITTEN_BY_IPYTHON, source
+    ):
         source = ipython.require().transform_cell(source)
     for transform in ipython.shell.input_transformers_post if ipython.shell else ():
         source = "".join(transform(source.splitlines(keepends=True)))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from ..api import calls, pending, proxies, runtime
 from .flow import SCOPES, Flow, dotted_name, is_scheduler, names_in, note_rebound_builtins, walk
@@ -21,7 +23,7 @@ _tool_names = {"runtime"}
 
 def rewrite(tree: ast.Module, filename: str, namespace: dict[str, object] | None) -> None:
     """`namespace` is the cell's, and a module has none."""
-    rewriter = _Rewriter(filename, namespace or {})
+    rewriter = _Rewriter(filename, {} if namespace is None else namespace)
     limit = sys.getrecursionlimit()
     nodes = list(ast.walk(tree))
     note_rebound_builtins(nodes, namespace or {})
@@ -41,6 +43,19 @@ def rewrite(tree: ast.Module, filename: str, namespace: dict[str, object] | None
     for node in nodes:
         for field, value in ast.iter_fields(node):
             setattr(node, field, [new(item, item) for item in value] if type(value) is list else new(value, value))
+
+
+class _Portable(partial[object]):
+    """A built-in function of ours, as a global. joblib and dask send a function's globals along to another Python."""
+
+    def __new__(cls, name: str) -> _Portable:
+        self = super().__new__(cls, getattr(builtins, name))
+        vars(self)["name"] = name
+        return self
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[str]]:
+        """No call is pending there, so each value stays as it is."""
+        return eval, (f"getattr(__import__('builtins'), {vars(self)['name']!r}, lambda value, *_: value)",)
 
 
 class _Rewriter:
@@ -132,6 +147,8 @@ class _Rewriter:
     def _wrap(self, node: ast.expr, function: Callable[..., object] | str, *arguments: str) -> ast.expr:
         """Puts `function(node, *arguments)` in the place of `node`."""
         name = function if isinstance(function, str) else pending.builtin_name(function)
+        if name not in self._namespace:
+            self._namespace[name] = _Portable(name)
         call = ast.parse(f"{name}({', '.join(arguments)})", mode="eval").body
         assert isinstance(call, ast.Call)
         for part in ast.walk(call):

@@ -29,18 +29,15 @@ MAX_TABLE_ROWS, MAX_TABLE_COLUMNS = 200, 50
 
 
 def of_value(value: object) -> Bundle:
-    """With only the types that may be shown, since some take long to make."""
     if image := of_image(value):
         return image
     bundle = dict(_ask_for(value, "mimebundle", include=None, exclude=None) or {})
     bundle.setdefault(PLAIN, repr(value))
-    forms = {**BETTER_FORMS, **OTHER_FORMS} if says_nothing(bundle[PLAIN]) else BETTER_FORMS
-    for form, mime_type in forms.items():
-        if mime_type in bundle:
-            break
-        if (offered := _ask_for(value, form)) is not None:
+    for form, mime_type in {**BETTER_FORMS, **OTHER_FORMS}.items():
+        if "image/png" in bundle:
+            break  # Nothing else of it is kept.
+        if mime_type not in bundle and (offered := _ask_for(value, form)) is not None:
             bundle[mime_type] = offered
-            break
     return with_browsable(bundle, value)
 
 

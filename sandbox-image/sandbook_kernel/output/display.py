@@ -22,7 +22,7 @@ IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MAX_IMAGE_BYTES = 32 << 20
 # More than this does not travel in a cell's last message, whose size is limited.
 MAX_LAST_IMAGES_BYTES = 8 << 20
-MAX_LAST_ITEMS = 1000
+MAX_LAST_ITEMS = 20
 # Longer text goes through standard output, which has no size limit.
 MAX_TEXT = 1 << 20
 # Longer markup with one of these is a program or a file for a browser, and not text to read.
@@ -36,9 +36,9 @@ def display(*values: object, **options: object) -> Any:
         return __import__("IPython.display").display.display(*values, **options)
     for value in values:
         if type(value) is str:
-            _publish_bundle({bundles.PLAIN: value})
+            publish_bundle({bundles.PLAIN: value})
         elif _is_image_file(value):
-            _publish_bundle({"image/png": value})
+            publish_bundle({"image/png": value})
         else:
             publish(value)
     return None
@@ -46,10 +46,10 @@ def display(*values: object, **options: object) -> Any:
 
 def publish(value: object) -> None:
     for bundle in _bundles_of(value):
-        _publish_bundle(bundle)
+        publish_bundle(bundle)
 
 
-def _publish_bundle(bundle: Bundle) -> None:
+def publish_bundle(bundle: Bundle) -> None:
     """Through IPython if it runs, since `%%capture` may be listening."""
     if ipython.shell:
         ipython.shell.display_pub.publish(data=bundle, metadata={})
@@ -81,10 +81,9 @@ def take_figures() -> list[Shown]:
     return _for_last_message([_image(picture, "image/png") for picture in figures.draw_and_close_all()])
 
 
-def show_figures(*_: object, **__: object) -> None:
-    """Stands in for `pyplot.show`."""
+def show_figures() -> None:
     for picture in figures.draw_and_close_all():
-        _publish_bundle({"image/png": picture})
+        publish_bundle({"image/png": picture})
 
 
 def _for_last_message(items: list[Shown]) -> list[Shown]:
@@ -105,7 +104,9 @@ def _bundles_of(value: Any) -> list[Bundle]:
 
 
 def _describe(bundle: Bundle) -> list[Shown]:
-    if image := _image_in(bundle):
+    # After sympy's `init_printing`, even a number comes with a picture of its formula.
+    is_formula = "text/latex" in bundle and not bundles.says_nothing(str(bundle.get(bundles.PLAIN, "<none>")))
+    if not is_formula and (image := _image_in(bundle)):
         return [_image(*image)]
     text = _text_in(bundle)
     if len(text) > MAX_TEXT:
@@ -116,16 +117,18 @@ def _describe(bundle: Bundle) -> list[Shown]:
 
 
 def _markup_in(bundle: Bundle) -> str | None:
-    forms = {name: form for name, form in bundle.items() if name not in (bundles.PLAIN, bundles.BROWSABLE)}
-    if not forms:
-        return None
-    import json
-
-    try:
-        markup = json.dumps(forms, allow_nan=False, ensure_ascii=False).encode(errors="replace").decode()
-    except (TypeError, ValueError, RecursionError):
-        return None
-    return markup if len(markup) <= MAX_TEXT else None
+    """As many of its other forms as fit, as JSON."""
+    forms: Bundle = {}
+    markup = None
+    for name in [name for name in bundle if name not in (bundles.PLAIN, bundles.BROWSABLE, *IMAGE_TYPES)]:
+        try:
+            text = __import__("json").dumps({**forms, name: bundle[name]}, allow_nan=False, ensure_ascii=False)
+        except (TypeError, ValueError, RecursionError):
+            continue
+        if len(text) <= MAX_TEXT:
+            forms[name] = bundle[name]
+            markup = text.encode(errors="replace").decode()
+    return markup
 
 
 def _image_in(bundle: Bundle) -> tuple[bytes, str] | None:

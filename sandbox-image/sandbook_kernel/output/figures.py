@@ -25,8 +25,10 @@ def is_blank(figure: Any) -> bool:
 
 
 def _is_bare(axes: Any) -> bool:
-    drawn = (axes.texts, axes.tables, axes.artists, axes.child_axes, axes.get_legend(), axes.get_title())
-    return not axes.has_data() and not any(drawn)
+    drawn = (axes.texts, axes.tables, axes.artists, axes.child_axes, axes.get_legend())
+    labels = (axes.get_xlabel(), axes.get_ylabel(), *map(axes.get_title, ("left", "center", "right")))
+    has_unit_limits = axes.get_xlim() == axes.get_ylim() == (0, 1)
+    return has_unit_limits and not (axes.has_data() or any(drawn) or any(labels))
 
 
 def is_open(figure: Any) -> bool:

@@ -9,7 +9,7 @@ import re
 import sys
 import traceback
 
-from .. import CELL_FILE_PREFIX, KILLED_CODES, KILLED_HINT
+from .. import KILLED_CODES, KILLED_HINT, is_cell_file
 from ..api import calls, proxies
 from ..worker import workspace
 
@@ -105,7 +105,7 @@ def _variables_named(error: BaseException) -> dict[str, object]:
     """The variables that the cells' code in the traceback has or names."""
     found: dict[str, object] = {}
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_filename.startswith(CELL_FILE_PREFIX):
+        if is_cell_file(frame.f_code.co_filename):
             found |= {name: frame.f_globals[name] for name in frame.f_code.co_names if name in frame.f_globals}
             found |= {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
     return found

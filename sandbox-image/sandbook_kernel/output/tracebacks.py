@@ -6,7 +6,7 @@ import linecache
 import os
 import traceback
 
-from .. import CELL_FILE_PREFIX, KERNEL_FILE_PREFIX
+from .. import KERNEL_FILE_PREFIX, is_cell_file
 from .hints import hint, missing_module
 
 MAX_LENGTH = 1 << 20
@@ -45,7 +45,7 @@ def _hide_kernel(report: traceback.TracebackException, seen: set[int]) -> None:
         return
     seen.add(id(report))
     frames = [frame for frame in report.stack if not _is_machinery(frame.filename)]
-    in_cell = [index for index, frame in enumerate(frames) if frame.filename.startswith(CELL_FILE_PREFIX)]
+    in_cell = [index for index, frame in enumerate(frames) if is_cell_file(frame.filename)]
     report.stack[:] = frames[in_cell[0] :] if in_cell else frames
     for related in (report.__cause__, report.__context__, *(getattr(report, "exceptions", None) or ())):
         if related:

@@ -9,7 +9,7 @@ import os
 import sys
 from binascii import a2b_base64, b2a_base64
 
-from .. import CELL_FILE_PREFIX
+from .. import is_cell_file
 from ..transport import codec
 
 TYPE_CHECKING = False
@@ -86,7 +86,7 @@ def _line_of_cell(caller: FrameType, kind: str) -> int | None:
     frame: FrameType | None = caller
     while frame:
         filename = frame.f_code.co_filename
-        if filename.startswith(CELL_FILE_PREFIX):
+        if is_cell_file(filename):
             return frame.f_lineno
         # Libraries time their waits with the timers, and a module may be imported by another cell in a resume.
         if kind == TIMER or filename.startswith("<frozen importlib"):

@@ -63,8 +63,8 @@ class Interpreter:
 
         self.loop = SessionLoop()
 
-    def execute(self, number: int, source: str, outcome: Outcome) -> None:
-        """Fills in `outcome` as it goes, since an interrupt may end it at any point."""
+    def execute(self, number: int, source: str, outcome: Outcome, file: str | None = None) -> None:
+        """Fills in `outcome` as it goes, since an interrupt may end it at any point. `file` is a script's."""
         pid = os.getpid()
         calls.forget_cell()
         history.note_source(number, source)
@@ -74,7 +74,7 @@ class Interpreter:
                 self.loop.prepare()
             if ipython.shell:
                 ipython.shell.begin_cell(number, source)
-            cell = cells.Cell(number, source, self._namespace)
+            cell = cells.Cell(file or number, source, self._namespace)
             outcome.usage = cell.usage
             value = self._run(cell, source)
             if value is not None:

@@ -156,7 +156,9 @@ class SessionLoop:
     def _make_asyncio_forgiving(self) -> None:
         def replace(function: Callable[..., Any]) -> None:
             original = getattr(asyncio, function.__name__)
-            setattr(asyncio, function.__name__, functools.wraps(original)(functools.partial(function, original)))
+            stand_in = functools.wraps(original)(lambda *values, **options: function(original, *values, **options))
+            stand_in.__module__ = "asyncio"  # Where pickle looks for it.
+            setattr(asyncio, function.__name__, stand_in)
 
         def get_running_loop(original: Any, /) -> Any:
             """As in Jupyter, every cell has one. asyncio itself does not ask here, so a cell can still run another."""

@@ -59,7 +59,7 @@ class Worker:
         self.door = door
         self.streams = Streams()
         self.main = sys.modules["__main__"] = ModuleType("__main__")
-        vars(self.main)["__builtins__"] = builtins
+        vars(self.main).update(__builtins__=builtins, __builtin__=builtins)
         sys.argv[:] = [""]
         self.interruptible = False
         self.tools_seen: set[str] = set()
@@ -244,9 +244,9 @@ class Worker:
             try:
                 recording.begin(clock_and_random)
                 self.interruptible = self.link.is_in_a_cell = True
-                self.interpreter.execute(number, source, outcome)
+                self.interpreter.execute(number, source, outcome, script.file if script else None)
                 if script:
-                    script.finish(outcome.exit)
+                    script.finish(outcome)
             finally:
                 self.interruptible = self.link.is_in_a_cell = False
         except BaseException as error:

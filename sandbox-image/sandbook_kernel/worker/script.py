@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import io
 import os
+import posix
 import select
 import sys
 from binascii import a2b_base64
 from types import ModuleType
 
+from .. import script_files
 from ..transport import descriptors, link, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from .interpreter import Outcome
 
 # While a script runs that is no file of cells. Like any program, it has no event loop until it starts one.
 is_plain_python = False
@@ -23,9 +27,11 @@ class Script:
     def __init__(self, number: int, source: str, invocation: dict[str, Any], namespace: dict[str, Any]) -> None:
         self._has_cells = "# %%" in source
         self._number = number
+        self._pid = os.getpid()
         self._invocation = invocation
         self._namespace = namespace
-        self._folder: str | None = None
+        self._usual_excepthook = sys.excepthook
+        self.file = _decode(invocation["file"]) if invocation["file"] else None
         self._input, self._errors = _receive_pipes()
         self.is_last: bool = invocation["is_last"]
 
@@ -33,10 +39,11 @@ class Script:
         global is_plain_python
         is_plain_python = not self._has_cells
         sys.argv[:] = map(_decode, self._invocation["arguments"])
-        if self._invocation["file"]:
-            file = self._namespace["__file__"] = _decode(self._invocation["file"])
-            self._folder = os.path.dirname(file)
-            sys.path.insert(0, self._folder)
+        if self.file:
+            self._namespace["__file__"] = self.file
+            script_files.add(self.file)
+            sys.path.insert(0, os.path.dirname(self.file))
+        vars(os).update(execv=self._run_and_exit, execve=self._run_and_exit)
         if not self._invocation["merges_errors"]:
             os.dup2(self._errors, 2)
         raw: Any
@@ -46,13 +53,18 @@ class Script:
             os.dup2(self._input, 0)
             raw = io.FileIO(0, closefd=False)
         raw.name = "<stdin>"
-        stdin = io.TextIOWrapper(io.BufferedReader(raw), encoding="utf-8", newline="\n")
+        stdin = io.TextIOWrapper(io.BufferedReader(raw), encoding="utf-8", errors="surrogateescape", newline="\n")
         vars(sys).update(stdin=stdin, __stdin__=stdin)
+        # Bytes that are no text pass through, as in Python's UTF-8 mode.
+        sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
 
-    def finish(self, exit: SystemExit | None) -> None:
+    def finish(self, outcome: Outcome) -> None:
         """While the script still has its streams, and can be interrupted."""
-        if exit and not isinstance(exit.code, (int, type(None))):
-            print(exit.code, file=sys.stderr)
+        if outcome.exit and not isinstance(outcome.exit.code, (int, type(None))):
+            print(outcome.exit.code, file=sys.stderr)
+        elif outcome.errors and not outcome.exit and sys.excepthook is not self._usual_excepthook:
+            error = outcome.errors[0]
+            sys.excepthook(type(error), error, error.__traceback__)
         if self.is_last:
             if "threading" in sys.modules:
                 sys.modules["threading"]._shutdown()
@@ -72,8 +84,18 @@ class Script:
                 continue  # The script has closed it.
         sys.argv[:] = [""]
         self._namespace.pop("__file__", None)
-        if self._folder in sys.path:
-            sys.path.remove(self._folder)
+        if self.file and os.path.dirname(self.file) in sys.path:
+            sys.path.remove(os.path.dirname(self.file))
+        vars(os).update(execv=posix.execv, execve=posix.execve)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+    def _run_and_exit(self, path: Any, argv: Any, env: Any = None) -> None:
+        """Stands in for `os.execv`, after which the supervisor would take the worker for dead and end it."""
+        if os.getpid() != self._pid:
+            posix.execve(path, argv, os.environ if env is None else env)
+        child = os.posix_spawn(path, argv, os.environ if env is None else env)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        os._exit(status if status >= 0 else 128 - status)
 
     def _close_files(self) -> None:
         """Many scripts leave that to Python's exit, which a sandbox that is stopped never reaches."""

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
 use super::runner::Runner;
+use crate::cli::output::note;
 use crate::notebook::{Notebook, export, parameters};
 use crate::protocol::{CellKind, Event, FailureKind, PERSON, Submission, SubmissionKind};
 use crate::util::{files, secrets};
@@ -25,6 +26,9 @@ impl Job {
         let digest_to_replace = if is_in_place { files::digest_of_file(path) } else { None };
         let notebook = parameters::open(path, values)?;
         output.as_deref().map(export::check_writable).transpose()?;
+        for name in values.keys().filter(|name| !parameters::is_used(&notebook, name)) {
+            note(format!("warning: no cell of {} names the parameter {name}.", path.display()));
+        }
         Ok(Self { notebook, path: path.into(), output, digest_to_replace })
     }
 

@@ -26,12 +26,22 @@ impl clap::Args for Parameters {
                 .num_args(1..=2)
                 .action(ArgAction::Append)
                 .allow_negative_numbers(true)
-                .help("Set a notebook's parameter. A value that is JSON is parsed, and any other is a string"),
+                .help("Set a notebook's parameter. JSON, True, False and None are parsed, and any other value is a string"),
         )
     }
 
     fn augment_args_for_update(command: Command) -> Command {
         Self::augment_args(command)
+    }
+}
+
+fn parse(text: &str) -> Value {
+    match text {
+        // As papermill reads them. The string "False" would count as true.
+        "True" => true.into(),
+        "False" => false.into(),
+        "None" => Value::Null,
+        _ => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
     }
 }
 
@@ -45,7 +55,7 @@ impl clap::FromArgMatches for Parameters {
             if python_syntax::spelling(&name) != name {
                 return Err(wrong("is not a name that Python takes"));
             }
-            values.insert(name, serde_json::from_str(value).unwrap_or_else(|_| value.as_str().into()));
+            values.insert(name, parse(value));
         }
         Ok(Self(values))
     }

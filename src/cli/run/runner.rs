@@ -84,6 +84,8 @@ impl Runner {
                     let _ = self.input.get_or_insert_with(|| input::start(&self.link.ops)).send(());
                 }
                 Notice::Script(ScriptNotice::Shown(Shown::Value { last: true, .. })) if !shows_result => {}
+                // A notebook keeps its images, and a plain script has saved the figures that it wants.
+                Notice::Script(ScriptNotice::Shown(Shown::Image(_))) if !(is_script && shows_result) => {}
                 Notice::Script(notice) => match self.pass_on(notice) {
                     // A notebook's result is its file.
                     Err(_) if !is_script => {}

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use nix::sys::stat::fstat;
 
 use super::runner::Runner;
-use crate::protocol::{Event, FailureKind, Invocation, PERSON, RawBytes, Submission, new_cell_id};
+use crate::protocol::{FailureKind, Invocation, PERSON, RawBytes, Submission, new_cell_id};
 
 pub struct Script {
     source: String,
@@ -43,7 +43,7 @@ impl Script {
         let raw = |text: OsString| RawBytes(text.into_vec());
         let invocation = Invocation {
             arguments: self.arguments.into_iter().map(raw).collect(),
-            file: self.file.clone().map(|file| raw(file.into())),
+            file: self.file.map(|file| raw(file.into())),
             input_is_terminal: io::stdin().is_terminal(),
             merges_errors: has_one_output(),
             is_last,
@@ -55,21 +55,13 @@ impl Script {
             invocation: Some(invocation),
             ..Submission::default()
         };
-        let mut cell_number = 0;
-        let note_number = |event| {
-            if let Event::Queued { number, .. } = event {
-                cell_number = number;
-            }
-        };
-        let ending = runner.run(submission, shows_result, note_number).await?;
+        let ending = runner.run(submission, shows_result, drop).await?;
         // In a session that goes on, it matters what `os._exit` did to the variables.
         if let Some(failure) = &ending.failure
             && (ending.exit.is_none() || (!is_last && failure.kind == FailureKind::Crash))
             && !ending.was_cut_off()
         {
-            let cell = format!("<cell {cell_number}>");
-            let file = self.file.map_or(cell.clone(), |file| file.display().to_string());
-            runner.note(&failure.text.replace(&cell, &file));
+            runner.note(&failure.text);
         }
         Ok(ending.stop.or(ending.exit).unwrap_or(ending.failure.is_some().into()))
     }

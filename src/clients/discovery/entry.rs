@@ -91,10 +91,7 @@ impl Reader<'_, '_> {
         } else {
             command.clone()
         };
-        for (flag, word) in words.iter().zip(&words[1..]) {
-            let takes_it = flag.starts_with('-') && !flag.contains('=') && !word.starts_with('-');
-            self.expander.secrets.add_from(if takes_it { flag } else { "" }, word);
-        }
+        self.expander.secrets.add_from_command_line(&words);
         let mut args = words.split_off(1);
         if !RUNS_ELSEWHERE.iter().any(|program| Path::new(&command).ends_with(program)) {
             args = args.into_iter().map(|word| with_home(word, &paths.home)).collect();

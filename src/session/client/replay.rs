@@ -1,12 +1,12 @@
 //! Runs a notebook again in a fresh sandbox, and compares the outputs.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::handle::Session;
 use super::link::Link;
 use super::resources::Resources;
 use crate::kernel::Setup;
-use crate::notebook::{Cell, CellState, Notebook};
+use crate::notebook::{Cell, CellState, Notebook, UNRECORDED_INPUT};
 use crate::protocol::{
     CellId, CellKind, Event, Failure, FailureKind, Hello, Notice, Op, PERSON, Role, Rule, Rules, Submission,
     SubmissionKind,
@@ -65,6 +65,14 @@ pub async fn run(
 
 async fn compare(mut link: Link, runs: &[&Cell], scope: Scope, progress: Progress<'_>) -> Result<Vec<Outcome>> {
     let runs = replayed_runs(runs, scope.only);
+    for &(place, run, is_compared) in &runs {
+        // Without its `--dry-run`, say, it would send other calls.
+        ensure!(
+            !(scope.live && is_compared && run.had_unrecorded_input),
+            "cell {} {UNRECORDED_INPUT}, so it is not replayed live. Run it again with `sandbook run`",
+            run.number.unwrap_or(place)
+        );
+    }
     let mut outcomes = Vec::new();
     let mut rules = &[][..];
     for (done, &(place, before, is_compared)) in runs.iter().enumerate() {
@@ -74,7 +82,10 @@ async fn compare(mut link: Link, runs: &[&Cell], scope: Scope, progress: Progres
         if let Some(failure) = after.failure.as_ref().filter(|failure| failure.kind == FailureKind::NoSandbox) {
             bail!("{}", failure.text);
         }
-        let title = comparison::title(before.number.unwrap_or(place), before);
+        let mut title = comparison::title(before.number.unwrap_or(place), before);
+        if before.had_unrecorded_input {
+            title += &format!("\nIt {UNRECORDED_INPUT}.");
+        }
         if is_compared {
             outcomes.push(Outcome { title, difference: comparison::difference(before, &after) });
         }

@@ -105,6 +105,14 @@ impl Secrets {
         }
     }
 
+    /// The first word is the program.
+    pub fn add_from_command_line(&mut self, words: &[String]) {
+        for (flag, word) in words.iter().zip(words.iter().skip(1)) {
+            let takes_it = flag.starts_with('-') && !flag.contains('=') && !word.starts_with('-');
+            self.add_from(if takes_it { flag } else { "" }, word);
+        }
+    }
+
     pub fn extend(&mut self, other: &Self) {
         self.ordinary.extend(other.ordinary.iter().cloned());
         self.distinct.extend(other.distinct.difference(&self.ordinary).cloned());

@@ -247,7 +247,8 @@ impl Cells {
         self.magic_done_for = None;
         let output_mode =
             if queued.sender.kind == SubmissionKind::Job { OutputMode::Unlimited } else { OutputMode::Limited };
-        let run = Run::start(queued.cell, number, queued.limits.timeout, output_mode, context.out);
+        let mut run = Run::start(queued.cell, number, queued.limits.timeout, output_mode, context.out);
+        scripts::note_arguments(&queued, &mut run, context.out);
         let rules = context.policy.rules();
         if !rules.is_empty() {
             context.out.emit(Event::Ruled { cell: queued.cell, rules });

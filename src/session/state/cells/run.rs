@@ -18,6 +18,7 @@ const MAX_STREAMED: u64 = 4 << 20;
 const SKIP_INTERVAL: Duration = Duration::from_millis(500);
 /// The supervisor kills a deaf worker well before this. If it has not, the supervisor itself is stuck.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(8);
+/// In a reply. The screen and the journal have the others too.
 pub const MAX_IMAGES: usize = 20;
 pub const TOO_MANY_IMAGES: &str = "image not shown: this cell has too many";
 /// Some clients read messages of 10 MiB at most.
@@ -58,7 +59,7 @@ pub struct Run {
     images_shown: usize,
     recorded_image_bytes: usize,
     /// The latest output with its `display_id`. It stays out of the reply while an update could replace it.
-    last_display: Option<(String, Shown)>,
+    last_display: Option<(NamedDisplay, Shown)>,
     clears_at_next_output: bool,
     terminal_codes: TerminalCodeFilter,
     decoder: Utf8Stream,
@@ -69,6 +70,7 @@ pub struct Run {
     bytes: u64,
     streamed: u64,
     catch_up_due: Option<Instant>,
+    has_unrecorded_input: bool,
     /// The fold of a silent run.
     silent_fold: Option<Notebook>,
 }
@@ -98,6 +100,7 @@ impl Run {
             bytes: 0,
             streamed: 0,
             catch_up_due: None,
+            has_unrecorded_input: false,
             silent_fold: matches!(output_mode, OutputMode::Silent).then(|| Notebook::from_iter([queued()])),
         };
         run.emit(Event::Started { cell }, out);
@@ -236,28 +239,26 @@ impl Run {
     }
 
     pub fn has_room_for_images(&self) -> bool {
-        self.images_shown < MAX_IMAGES || self.clears_at_next_output
+        self.recorded_image_bytes <= MAX_RECORDED_IMAGE_BYTES
     }
 
     pub fn show(&mut self, shown: Shown, named: Option<NamedDisplay>, out: &mut Effects) {
         let printed = self.granted_values.finish();
         self.text(printed, out);
-        let is_update = named.as_ref().is_some_and(|named| named.is_update);
-        let display_id = named.as_ref().map(|named| named.display_id.clone());
-        if is_update {
-            self.last_display.take_if(|(last_id, _)| Some(&*last_id) == display_id.as_ref());
+        if let Some(update) = named.as_ref().filter(|named| named.is_update) {
+            self.last_display.take_if(|(last, _)| last.display_id == update.display_id);
             self.settle_last_display(out);
         } else {
             self.begin_output(out);
         }
         self.stream(0, out);
-        let shown = match &shown {
-            Shown::Image(image) => self.refuse_image(image, is_update).map_or(shown, |reason| Shown::note(&reason)),
-            Shown::Value { .. } => shown,
+        let shown = match shown {
+            Shown::Image(_) if !self.has_room_for_images() => Shown::note(TOO_MANY_IMAGES),
+            shown => shown,
         };
-        match display_id {
-            Some(display_id) => self.last_display = Some((display_id, shown.clone())),
-            None => self.add_to_reply(&shown, out),
+        match &named {
+            Some(named) => self.last_display = Some((named.clone(), shown.clone())),
+            None => self.add_to_reply(&shown, false, out),
         }
         if matches!(shown, Shown::Image(_)) {
             self.recorded_image_bytes += shown.size();
@@ -272,36 +273,38 @@ impl Run {
         self.emit(event, out);
     }
 
-    /// Why the image is not shown, if it is not.
-    fn refuse_image(&self, image: &Image, is_update: bool) -> Option<String> {
-        let reply_bytes: usize = self.images.iter().chain([image]).map(|image| image.base64.len()).sum();
-        if self.recorded_image_bytes > MAX_RECORDED_IMAGE_BYTES || !(is_update || self.has_room_for_images()) {
-            Some(TOO_MANY_IMAGES.into())
-        } else if reply_bytes > MAX_IMAGE_BYTES && !is_update {
-            Some(format!("image not shown: a cell's images may take {}", text::size(MAX_IMAGE_BYTES as u64)))
-        } else {
-            None
+    fn add_to_reply(&mut self, shown: &Shown, is_update: bool, out: &mut Effects) {
+        let image = match shown {
+            Shown::Value { text, .. } => return self.line(text, out),
+            Shown::Image(image) => image,
+        };
+        // Of updates, the latest tells the most.
+        if is_update && self.why_not_in_reply(image).is_some() && self.images.pop().is_some() {
+            self.images_shown -= 1;
         }
-    }
-
-    fn add_to_reply(&mut self, shown: &Shown, out: &mut Effects) {
-        match shown {
-            Shown::Value { text, .. } => self.line(text, out),
-            // Only an update comes this far, and the latest tells the most.
-            Shown::Image(image) if self.images_shown >= MAX_IMAGES => {
-                self.images.pop();
-                self.images.push(image.clone());
-            }
-            Shown::Image(image) => {
+        match self.why_not_in_reply(image) {
+            Some(reason) => self.line(&format!("[{reason}]"), out),
+            None => {
                 self.images.push(image.clone());
                 self.images_shown += 1;
             }
         }
     }
 
+    fn why_not_in_reply(&self, image: &Image) -> Option<String> {
+        let reply_bytes: usize = self.images.iter().chain([image]).map(|image| image.base64.len()).sum();
+        if self.images_shown >= MAX_IMAGES {
+            Some(TOO_MANY_IMAGES.into())
+        } else if reply_bytes > MAX_IMAGE_BYTES {
+            Some(format!("image not shown: a cell's images may take {}", text::size(MAX_IMAGE_BYTES as u64)))
+        } else {
+            None
+        }
+    }
+
     fn settle_last_display(&mut self, out: &mut Effects) {
-        if let Some((_, shown)) = self.last_display.take() {
-            self.add_to_reply(&shown, out);
+        if let Some((named, shown)) = self.last_display.take() {
+            self.add_to_reply(&shown, named.is_update, out);
         }
     }
 
@@ -325,6 +328,12 @@ impl Run {
         self.images_shown = 0;
         if self.streams(BYTES_OF_AN_EVENT) {
             self.emit(Event::Cleared { cell: self.cell }, out);
+        }
+    }
+
+    pub fn note_unrecorded_input(&mut self, out: &mut Effects) {
+        if !std::mem::replace(&mut self.has_unrecorded_input, true) {
+            self.emit(Event::UnrecordedInput { cell: self.cell }, out);
         }
     }
 

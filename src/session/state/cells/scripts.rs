@@ -2,16 +2,31 @@
 
 use super::Cells;
 use super::queue::QueuedCell;
+use super::run::Run;
 use crate::kernel::{Death, Task};
 use crate::notebook::session_magics::without_session_magics;
 use crate::protocol::{Notice, RawBytes, ScriptNotice, Shown, SubmissionKind};
 use crate::session::state::effects::{Command, Effects, PeerId};
+use crate::util::secrets::{self, Secrets};
 
 pub fn task_for(queued: &QueuedCell) -> Task {
     let source = without_session_magics(&queued.source);
     match queued.invocation.clone() {
         Some(invocation) => Task::Script { source, invocation },
         None => Task::Cell(source),
+    }
+}
+
+/// A script may print its arguments, or pass them to a tool. The journal then masks those that look like secrets.
+pub fn note_arguments(queued: &QueuedCell, run: &mut Run, out: &mut Effects) {
+    let arguments = queued.invocation.iter().flat_map(|invocation| &invocation.arguments);
+    let words: Vec<_> = arguments.map(|argument| String::from_utf8_lossy(&argument.0).into_owned()).collect();
+    if words.len() > 1 {
+        let mut found = Secrets::default();
+        found.add_from_command_line(&words);
+        // What the script spells out is a name or a choice, as in `--key total_sales`.
+        secrets::remember(&found.beyond(&queued.source));
+        run.note_unrecorded_input(out);
     }
 }
 
@@ -62,10 +77,14 @@ impl Cells {
         }
     }
 
-    pub fn give_input(&self, sender: PeerId, bytes: RawBytes, out: &mut Effects) {
+    pub fn give_input(&mut self, sender: PeerId, bytes: RawBytes, out: &mut Effects) {
         if let Some((peer, number)) = self.running_script()
             && peer == sender
+            && let Some(run) = self.run_mut()
         {
+            if !bytes.0.is_empty() {
+                run.note_unrecorded_input(out);
+            }
             out.command(Command::Input { number, bytes: bytes.0 });
         }
     }

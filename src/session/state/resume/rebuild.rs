@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::comparison;
 use super::record::Record;
 use crate::kernel::Task;
-use crate::notebook::Cell;
 use crate::notebook::session_magics::without_session_magics;
+use crate::notebook::{Cell, UNRECORDED_INPUT};
 use crate::protocol::{Answer, CellId, Edit, Event, FailureKind, new_cell_id};
 use crate::session::state::cells::queue::Queue;
 use crate::session::state::cells::variables::listed;
@@ -164,6 +164,11 @@ fn copy_into_journal(recorded: &mut RecordedSession, queue: &mut Queue, out: &mu
 }
 
 fn remark(before: &Cell, after: &Cell, has_unrecorded_values: bool) -> Option<String> {
+    if before.had_unrecorded_input {
+        let set: Vec<_> = before.names.changed.keys().collect();
+        let names = if set.is_empty() { "whatever it did".into() } else { listed(&set) };
+        return Some(format!("{UNRECORDED_INPUT}. It ran without them, so this may differ or be missing: {names}"));
+    }
     let differs = comparison::difference(before, after).is_some();
     if differs && let Some(failure) = &after.failure {
         return Some(format!(
