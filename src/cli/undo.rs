@@ -40,12 +40,8 @@ fn choice(settings: &Settings, number: Option<u64>) -> Result<Choice> {
 pub fn diff(settings: &Settings, options: &DiffOptions) -> Result<()> {
     let history = History::open(&Store::of(settings))?;
     let choice = choice(settings, options.cell)?;
-    // Reading a value has it hidden. The remembered grants count too, even if they are newer than the cell.
-    let grants = grants::Store::of(&settings.paths);
-    grants.snapshot();
-    for name in history.variables()? {
-        grants.variables().sources().find(&name);
-    }
+    // Reading the values of the remembered grants has them hidden, even if they are newer than the cell.
+    grants::Store::of(&settings.paths).snapshot();
     let is_terminal = std::io::stdout().is_terminal();
     let binary_files = if is_terminal { BinaryFiles::Named } else { BinaryFiles::Encoded };
     let patch_options = PatchOptions { binary_files, is_for_cells: false, only: None };

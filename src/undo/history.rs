@@ -17,6 +17,7 @@ use super::restore::{RestoreOptions, Restorer};
 use super::store::{Header, RecordId, Store, UnderWay};
 use super::summary::{listed, name};
 use super::tree::{RawPath, Tree};
+use crate::util::secrets::Fingerprints;
 
 /// Between cells, a session holds a record only for a moment.
 const LOCK_TRIES: usize = 20;
@@ -198,11 +199,6 @@ impl History {
         self.store.set_header(id, &Header { under_way: None, ..header })
     }
 
-    /// The names of the variables that the recorded sessions were granted.
-    pub fn variables(&self) -> Result<BTreeSet<String>> {
-        Ok(self.store.headers()?.into_iter().flat_map(|(_, header)| header.variables).collect())
-    }
-
     /// What a cell changed, even if that is undone. `None` if the store has nothing of it.
     pub fn diff(&self, choice: &Choice, options: &PatchOptions) -> Result<Option<Vec<u8>>> {
         for direction in [Direction::Undo, Direction::Redo] {
@@ -226,6 +222,7 @@ impl History {
     fn patch(&self, of: Direction, is_wanted: impl Fn(&CellName) -> bool, options: &PatchOptions) -> Result<Vec<u8>> {
         let is_undone = of == Direction::Redo;
         let mut records = Vec::new();
+        let mut secrets = Fingerprints::of_granted();
         for (id, header) in self.headers(is_undone, is_wanted)? {
             ensure!(
                 !(header.is_forced && options.is_for_cells),
@@ -233,9 +230,10 @@ impl History {
                 header.cell.number
             );
             records.push(self.load(id, &header)?);
+            secrets.add(header.fingerprints);
         }
         let records: Vec<_> = records.iter().collect();
-        Ok(patch::write(&records, is_undone, &self.tree, self.store.workspace(), options))
+        Ok(patch::write(&records, is_undone, &self.tree, self.store.workspace(), options, &secrets))
     }
 }
 

@@ -12,7 +12,7 @@ use super::differences::{self, Difference, Version};
 use super::record::Record;
 use super::tree::Tree;
 use crate::util::files::git_blob_hash;
-use crate::util::secrets::{self, GrantedFilter, MASK};
+use crate::util::secrets::{Fingerprints, MASK};
 
 /// Git skips a line that begins like this.
 pub const NOT_SHOWN: &str = "# Not shown, because it is too large, only moved, or has changed since:";
@@ -44,12 +44,20 @@ struct Patch<'a> {
     /// Git takes a patch's paths from the top of its repository.
     prefix: PathBuf,
     binary_files: BinaryFiles,
+    secrets: &'a Fingerprints,
 }
 
-pub fn write(records: &[&Record], is_reversed: bool, tree: &Tree, workspace: &Path, options: &PatchOptions) -> Vec<u8> {
+pub fn write(
+    records: &[&Record],
+    is_reversed: bool,
+    tree: &Tree,
+    workspace: &Path,
+    options: &PatchOptions,
+    secrets: &Fingerprints,
+) -> Vec<u8> {
     let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
     let prefix = workspace.strip_prefix(top).map(Path::to_owned).unwrap_or_default();
-    let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files };
+    let mut patch = Patch { text: Vec::new(), tree, prefix, binary_files: options.binary_files, secrets };
     let differences = differences::of(records, is_reversed);
     let moves = moves_in(&differences, tree);
     let vacated: HashSet<_> = moves.values().copied().collect();
@@ -70,10 +78,7 @@ pub fn write(records: &[&Record], is_reversed: bool, tree: &Tree, workspace: &Pa
             patch.change(path, old, new);
         }
     }
-    let mut filter = GrantedFilter::default();
-    let mut text = filter.push_bytes(&patch.text);
-    text.extend(filter.finish().bytes());
-    text
+    secrets.hide_in(&patch.text)
 }
 
 /// By a file's new path, its old one. Where either path has another file too, as after an editor's backup, the
@@ -93,10 +98,6 @@ fn moves_in<'a>(differences: &BTreeMap<&'a Path, Difference<'a>>, tree: &Tree) -
         }
     }
     moves
-}
-
-fn holds_granted_value(content: &[u8]) -> bool {
-    secrets::granted().is_some_and(|granted| granted.beyond(&String::from_utf8_lossy(content)) != *granted)
 }
 
 impl Patch<'_> {
@@ -165,7 +166,7 @@ impl Patch<'_> {
             None if self.binary_files == BinaryFiles::Named => {
                 self.line(format!("Binary files {old_name} and {new_name} differ"));
             }
-            None if holds_granted_value(&old_content) || holds_granted_value(&new_content) => {
+            None if self.secrets.occur_in(&old_content) || self.secrets.occur_in(&new_content) => {
                 self.line(format!("Binary files {old_name} and {new_name} differ, and hold a {MASK}"));
             }
             None => {

@@ -1,6 +1,6 @@
 //! A workspace's records, each in a numbered folder, and the limit on their size.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::record::CellName;
 use super::tree::RawPath;
 use crate::config::Settings;
+use crate::util::secrets::Fingerprints;
 use crate::util::{files, text};
 
 const HEADER: &str = "header.json";
@@ -33,9 +34,9 @@ pub struct Header {
     pub under_way: Option<UnderWay>,
     /// The paths that an undo of it has kept.
     pub remaining: Option<Vec<RawPath>>,
-    /// The names of those that its session was granted. Even a digest of a value would give a weak one away.
+    /// Of the values that its session was granted, which no diff may show.
     #[serde(default)]
-    pub variables: BTreeSet<String>,
+    pub fingerprints: Fingerprints,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -354,6 +354,38 @@ fn the_person_types_a_value_unseen_and_it_goes_with_its_grant() {
 }
 
 #[test]
+fn a_diff_hides_what_its_session_was_granted() {
+    let world = World::new();
+    let lines = "-----BEGIN-----\nTGluZSBvbmU\nTGluZSB0d28\n-----END-----";
+    world.write("work/old.bin", format!("\0{VALUE}"));
+    let flags = ["--files", "write", "--allow-env", "API_KEY", "--allow-env", "LINES"];
+    let mut agent = Agent::start(with_key(&world, &flags).env("LINES", lines));
+    agent.ok("%%bash\nprintf $API_KEY > settings.py; echo \"$LINES\" > lines.txt; rm old.bin\n\
+        printf '\\0a%sz' $API_KEY > new.bin; printf '\\0' > plain.bin");
+    agent.ok("%diff").has("+[secret]").lacks("Qw3r").lacks("TGlu");
+    drop(agent);
+    // This process does not have the values.
+    let diff = || world.sandbook(&["diff", "1"]).exits(0);
+    let patch = diff();
+    patch.has("+[secret]").has("would write").lacks("Qw3r").lacks("TGlu");
+    patch.has("b/new.bin differ, and hold a [secret]").has("a/old.bin and /dev/null differ, and hold a [secret]");
+    assert_eq!(patch.matches("GIT binary patch").count(), 1);
+    world.sandbook(&["undo"]).exits(0);
+    assert_eq!(world.read("work/old.bin"), format!("\0{VALUE}"));
+    assert_eq!(diff(), patch);
+}
+
+#[test]
+fn the_stored_sample_of_fingerprints_hides_its_value() {
+    let world = World::new();
+    world.agent(&["--files", "write"]).ok(&format!("open('key.txt', 'w').write('{VALUE}')"));
+    world.sandbook(&["diff"]).exits(0).has(VALUE);
+    let header = files_under(&world.state()).into_iter().find(|file| file.ends_with("header.json")).unwrap();
+    std::fs::copy(project("tests/formats/3/header-with-fingerprints.json"), header).unwrap();
+    world.sandbook(&["diff"]).exits(0).has("+[secret]");
+}
+
+#[test]
 fn the_stored_samples_of_grants_and_values_open() {
     let world = World::new();
     world.sandbook(&["allow", "port", "1"]).exits(0);

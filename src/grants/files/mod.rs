@@ -88,8 +88,8 @@ impl Files {
                 None => self.first_mount(access, &mut state).await?,
             };
             let outcome = mount.update(access, has_git_grant, self.variables.environment()).await;
-            let cell = CellName { session: self.session.clone(), number };
-            let view = mount.begin_cell(Store::of(&self.settings), self.variables.clone(), cell).await;
+            let view =
+                mount.begin_cell(Store::of(&self.settings), CellName { session: self.session.clone(), number }).await;
             state.mount = Some(mount);
             self.stop_on_error(outcome, &mut state).await?;
             view

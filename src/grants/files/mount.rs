@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::file_index::FileIndex;
 use super::project::Project;
 use super::recording::{CellChanges, Recording};
-use crate::grants::variables::{ENV_FILE, Values, Variables};
+use crate::grants::variables::{ENV_FILE, Values};
 use crate::kernel::MountedWorkspace;
 use crate::sandbox::{Access, GitRules, Mask, Masks, Mounter, Sandbox, WriteRules};
 use crate::undo::{self, CellName, Store};
@@ -162,19 +162,14 @@ impl Mount {
     }
 
     /// No cell may begin while it is not known what the clients deny.
-    pub async fn begin_cell(
-        &mut self,
-        store: Store,
-        variables: Arc<Variables>,
-        cell: CellName,
-    ) -> Result<MountedWorkspace> {
+    pub async fn begin_cell(&mut self, store: Store, cell: CellName) -> Result<MountedWorkspace> {
         if let Some(reason) = self.file_index().broken_rules() {
             bail!("{}", reason.trim_end_matches('.'));
         }
         if self.access == Access::Write {
             let number = cell.number;
             if let Some(broker) = self.mounter.take_broker_link() {
-                self.recording = Some(Recording::start(broker, store, variables, cell)?);
+                self.recording = Some(Recording::start(broker, store, cell)?);
             }
             self.recording.as_ref().context("its changes cannot be recorded")?.begin_cell(number).await?;
         }

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +10,6 @@ use serde::Deserialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use crate::grants::variables::Variables;
 use crate::protocol::ChangedFiles;
 use crate::sandbox::BrokerLink;
 use crate::undo::{self, CellName, Change, Openers, Recorder, Saved, Store};
@@ -41,13 +39,12 @@ enum Request {
 pub struct Recording(mpsc::UnboundedSender<Request>);
 
 impl Recording {
-    pub fn start(broker: BrokerLink, store: Store, variables: Arc<Variables>, cell: CellName) -> Result<Self> {
+    pub fn start(broker: BrokerLink, store: Store, cell: CellName) -> Result<Self> {
         let (requests, received) = mpsc::unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let worker = Worker {
             broker,
             store,
-            variables,
             cell,
             is_in_cell: false,
             recorders: Vec::new(),
@@ -91,7 +88,6 @@ struct Report {
 struct Worker {
     broker: BrokerLink,
     store: Store,
-    variables: Arc<Variables>,
     /// The last one that could write. What its processes change later is its work too.
     cell: CellName,
     is_in_cell: bool,
@@ -185,16 +181,12 @@ impl Worker {
 
     fn prepare(&mut self, change: &Change) -> Result<Saved> {
         self.resume();
-        let values = self.variables.values();
-        if let Some(recorder) = self.recorders.last_mut() {
-            recorder.note_variables(values.keys())?;
-            if let Some(saved) = recorder.try_prepare(change)? {
-                return Ok(saved);
-            }
+        if let Some(recorder) = self.recorders.last_mut()
+            && let Some(saved) = recorder.try_prepare(change)?
+        {
+            return Ok(saved);
         }
-        let recorder = self.recorders.push_mut(Recorder::for_cell(&self.store, self.cell.clone())?);
-        recorder.note_variables(values.keys())?;
-        recorder.prepare(change)
+        self.recorders.push_mut(Recorder::for_cell(&self.store, self.cell.clone())?).prepare(change)
     }
 
     fn resume(&mut self) {

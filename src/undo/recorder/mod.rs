@@ -16,6 +16,7 @@ use super::store::{Header, RecordId, Store};
 use super::summary::Summary;
 use super::tree::{RawPath, Tree};
 use crate::util::files;
+use crate::util::secrets::Fingerprints;
 
 /// For each record: the most that is kept only for a diff.
 const COPIES: u64 = 32 << 20;
@@ -97,13 +98,6 @@ impl Recorder {
         &self.header
     }
 
-    /// Takes the names of the granted variables, whose values a later diff is to hide.
-    pub fn note_variables<'a>(&mut self, names: impl Iterator<Item = &'a String>) -> Result<()> {
-        let count = self.header.variables.len();
-        self.header.variables.extend(names.cloned());
-        if self.header.variables.len() > count { self.store.set_header(self.id, &self.header) } else { Ok(()) }
-    }
-
     /// After an error, the change must not be made.
     pub fn prepare(&mut self, change: &Change) -> Result<Saved> {
         self.try_prepare(change)?.context("another program is changing it")
@@ -112,6 +106,9 @@ impl Recorder {
     /// `None` if somebody else has changed a path since it was last recorded, so that the change needs a new record.
     pub fn try_prepare(&mut self, change: &Change) -> Result<Option<Saved>> {
         self.finish_pending()?;
+        if self.header.fingerprints.add(Fingerprints::of_granted()) {
+            self.store.set_header(self.id, &self.header)?;
+        }
         let mut paths = self.paths_of(change)?;
         let mut found = None;
         for path in &paths {

@@ -5,6 +5,7 @@
 
 mod blank;
 mod files;
+mod fingerprints;
 mod granted;
 mod recognise;
 mod spellings;
@@ -15,6 +16,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 pub use blank::{Format, blank};
 pub use files::{Sensitive, classify_file, is_secret_folder};
+pub use fingerprints::Fingerprints;
 pub use granted::{GrantedFilter, granted, hide_granted, hide_granted_in_json, remember_granted};
 pub use recognise::is_secret_name;
 use serde_json::Value;

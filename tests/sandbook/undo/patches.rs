@@ -54,32 +54,6 @@ fn a_diff_applies_in_both_directions_also_below_the_top_of_a_repository() {
 }
 
 #[test]
-fn a_diff_hides_what_its_session_was_granted_and_the_store_has_only_the_names() {
-    const KEY: &str = "Qw3r-ty";
-    const LINES: &str = "-----BEGIN-----\nTGluZSBvbmU\nTGluZSB0d28\n-----END-----";
-    let world = World::new();
-    world.write("work/.env", format!("API_KEY={KEY}\n"));
-    world.write("work/old.bin", format!("\0{KEY}"));
-    let flags = ["--headless", "--files", "write", "--allow-env", "API_KEY", "--allow-env", "LINES"];
-    let mut agent = Agent::start(world.sandbook(&flags).env("LINES", LINES));
-    agent.ok("%%bash\nprintf $API_KEY > settings.py; echo \"$LINES\" > lines.txt; rm old.bin\n\
-        printf '\\0a%sz' $API_KEY > new.bin; printf '\\0' > plain.bin");
-    agent.ok("%diff").has("+[secret]").lacks("Qw3r").lacks("TGlu");
-    drop(agent);
-    let header = files_under(&world.state()).into_iter().find(|file| file.ends_with("header.json")).unwrap();
-    legible(header).has("API_KEY").lacks(&crate::formats::digest(KEY));
-
-    let diff = || world.sandbook(&["diff", "1"]).env("LINES", LINES).exits(0);
-    let patch = diff();
-    patch.has("+[secret]").has("would write").lacks("Qw3r").lacks("TGlu");
-    patch.has("b/new.bin differ, and hold a [secret]").has("a/old.bin and /dev/null differ, and hold a [secret]");
-    assert_eq!(patch.matches("GIT binary patch").count(), 1);
-    command(&world, "undo", 0);
-    assert_eq!(world.read("work/old.bin"), format!("\0{KEY}"));
-    assert_eq!(diff(), patch);
-}
-
-#[test]
 fn a_diff_follows_files_that_move_with_their_folders_or_change_modes() {
     let Some(git) = installed("git") else { return };
     for cells in [
