@@ -49,7 +49,9 @@ class Cell:
         source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         source = _as_ipython_reads(source, namespace)
         if "asyncio" in source:
-            vars(builtins)["asyncio"] = __import__("asyncio")
+            import asyncio
+
+            vars(builtins)["asyncio"] = asyncio
         # One, unless the source is a script of several cells.
         self.parts = self._compile_all(source)
         if not any(map(_defines_something, self.parts)):
@@ -130,10 +132,11 @@ class Cell:
 
 def _as_ipython_reads(source: str, namespace: dict[str, Any]) -> str:
     """A line such as `ls` gets its `%`, and pasted prompts go."""
-    if source.lstrip().startswith((">>> ", "In [", "/", ",", ";")) and __import__("re").match(
-        REWRITTEN_BY_IPYTHON, source
-    ):
-        source = ipython.require().transform_cell(source)
+    if source.lstrip().startswith((">>> ", "In [", "/", ",", ";")):
+        import re
+
+        if re.match(REWRITTEN_BY_IPYTHON, source):
+            source = ipython.require().transform_cell(source)
     for transform in ipython.shell.input_transformers_post if ipython.shell else ():
         source = "".join(transform(source.splitlines(keepends=True)))
     return bare_magics.with_mark(source, namespace)

@@ -83,7 +83,9 @@ def take_future_imports(tree: _ast.Module) -> list[_ast.stmt]:
 
 def put_first(statements: list[_ast.stmt], tree: _ast.Module) -> None:
     """But for a docstring."""
-    start = 0 if __import__("ast").get_docstring(tree) is None else 1
+    import ast
+
+    start = 0 if ast.get_docstring(tree) is None else 1
     tree.body[start:start] = statements
 
 

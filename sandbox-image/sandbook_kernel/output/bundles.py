@@ -53,7 +53,11 @@ def of_image(value: Any) -> Bundle | None:
 
 
 def says_nothing(text: str) -> bool:
-    return text.startswith("<") and bool(__import__("re").fullmatch(EMPTY_REPR, text))
+    if not text.startswith("<"):
+        return False
+    import re
+
+    return bool(re.fullmatch(EMPTY_REPR, text))
 
 
 def _ask_for(value: object, form: str, **options: object) -> Any:

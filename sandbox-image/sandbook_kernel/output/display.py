@@ -118,11 +118,16 @@ def _describe(bundle: Bundle) -> list[Shown]:
 
 def _markup_in(bundle: Bundle) -> str | None:
     """As many of its other forms as fit, as JSON."""
+    names = [name for name in bundle if name not in (bundles.PLAIN, bundles.BROWSABLE, *IMAGE_TYPES)]
+    if not names:
+        return None
+    import json
+
     forms: Bundle = {}
     markup = None
-    for name in [name for name in bundle if name not in (bundles.PLAIN, bundles.BROWSABLE, *IMAGE_TYPES)]:
+    for name in names:
         try:
-            text = __import__("json").dumps({**forms, name: bundle[name]}, allow_nan=False, ensure_ascii=False)
+            text = json.dumps({**forms, name: bundle[name]}, allow_nan=False, ensure_ascii=False)
         except (TypeError, ValueError, RecursionError):
             continue
         if len(text) <= MAX_TEXT:
@@ -147,7 +152,9 @@ def _text_in(bundle: Bundle) -> str:
         if (text := bundle.get(mime_type)) is None:
             continue
         if not isinstance(text, str):
-            return str(__import__("json").dumps(text, ensure_ascii=False, default=str))
+            import json
+
+            return json.dumps(text, ensure_ascii=False, default=str)
         if len(text) <= MAX_EMBEDDED or mime_type == bundles.MARKDOWN or not any(map(text.count, MARKS_OF_EMBEDDING)):
             return text
     return f"[{', '.join(bundle)}]" if plain is None else plain

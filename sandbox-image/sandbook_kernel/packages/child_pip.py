@@ -45,5 +45,7 @@ def _note_if_pip(command: object) -> None:
         return
     # Even `pip list` would ask for the index's host.
     os.environ.setdefault("PIP_DISABLE_PIP_VERSION_CHECK", "1")
-    if __import__("re").search(PIP_INSTALL, line):
+    import re
+
+    if re.search(PIP_INSTALL, line):
         os.write(2, NOTE)

@@ -42,10 +42,14 @@ class _Pattern:
         self.pattern = pattern
 
     def match(self, text: str) -> object:
-        return __import__("re").match(self.pattern, text)
+        import re
+
+        return re.match(self.pattern, text)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return __import__("re").compile, (self.pattern,)
+        import re
+
+        return re.compile, (self.pattern,)
 
 
 def _ignore_warnings(category: type[Warning], pattern: str) -> None:

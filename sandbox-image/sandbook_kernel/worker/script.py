@@ -68,7 +68,9 @@ class Script:
         if self.is_last:
             if "threading" in sys.modules:
                 sys.modules["threading"]._shutdown()
-            __import__("atexit")._run_exitfuncs()
+            import atexit
+
+            atexit._run_exitfuncs()
 
     def clean_up(self) -> None:
         global is_plain_python

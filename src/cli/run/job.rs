@@ -55,7 +55,7 @@ impl Job {
                 kind: SubmissionKind::Job,
                 ..Submission::default()
             };
-            let ending = runner.run(submission, true, |event| self.notebook.apply(without_secrets(event))).await?;
+            let ending = runner.run(submission, true, |event| self.record(event)).await?;
             match &ending.failure {
                 Some(failure) if matches!(failure.kind, FailureKind::Raised(_)) && cell.has_tag("raises-exception") => {
                 }
@@ -76,18 +76,20 @@ impl Job {
         Ok(0)
     }
 
+    /// Without secrets, as the journal has it. The code is the person's own, and stays.
+    fn record(&mut self, event: Event) {
+        if matches!(event, Event::Queued { .. }) {
+            return self.notebook.apply(event);
+        }
+        match secrets::known().redact_fields(&event) {
+            Some(redacted) => self.notebook.apply(redacted),
+            None => note("warning: an output is left out of the notebook, since a secret in it cannot be masked."),
+        }
+    }
+
     fn write(&self, output: &Path) -> Result<()> {
         let has_changed = self.digest_to_replace.is_some() && self.digest_to_replace != files::digest_of_file(output);
         ensure!(!has_changed, "{} was changed meanwhile, so it is not replaced", output.display());
         export::write(&self.notebook, output).map(drop)
     }
-}
-
-/// As the journal has it. The code is the person's own, and stays.
-fn without_secrets(event: Event) -> Event {
-    if matches!(event, Event::Queued { .. }) {
-        return event;
-    }
-    let redacted = serde_json::to_string(&event).map(|json| secrets::known().redact_json(json));
-    redacted.and_then(|json| serde_json::from_slice(json.as_bytes())).unwrap_or(event)
 }

@@ -1,9 +1,6 @@
 //! Hides the values of granted variables in what peers are told. A cell's printed output has lost them already, since it
 //! comes in pieces and is cut to length.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use crate::protocol::{Event, Notice, RawBytes, ScriptNotice};
 use crate::util::secrets::{self, GrantedFilter, hide_granted};
 
@@ -46,8 +43,8 @@ impl NoticeFilter {
 /// `None` if nothing of it can be shown.
 fn without_granted_values(mut notice: Notice) -> Option<Notice> {
     match &mut notice {
-        Notice::Event(event) => *event = as_in_journal(event)?,
-        Notice::Asked(question) => *question = as_in_journal(question)?,
+        Notice::Event(event) => *event = secrets::known().redact_fields(event)?,
+        Notice::Asked(question) => *question = secrets::known().redact_fields(question)?,
         Notice::Message(text) => *text = secrets::known().redact(text),
         Notice::Reply { reply, .. } => reply.text = secrets::known().redact(&reply.text),
         Notice::Names { names, .. } => {
@@ -58,8 +55,4 @@ fn without_granted_values(mut notice: Notice) -> Option<Notice> {
         _ => {}
     }
     Some(notice)
-}
-
-fn as_in_journal<T: Serialize + DeserializeOwned>(value: &T) -> Option<T> {
-    serde_json::from_slice(secrets::known().redact_json(serde_json::to_string(value).ok()?).as_bytes()).ok()
 }

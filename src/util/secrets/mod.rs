@@ -19,6 +19,8 @@ pub use files::{Sensitive, classify_file, is_secret_folder};
 pub use fingerprints::Fingerprints;
 pub use granted::{GrantedFilter, granted, hide_granted, hide_granted_in_json, remember_granted};
 pub use recognise::is_secret_name;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use spellings::in_json;
 pub use spellings::{base64_spellings, escaped_spellings};
@@ -186,6 +188,11 @@ impl Secrets {
         let Ok(mut value) = serde_json::from_str::<Value>(&json) else { return self.redact(&json) };
         self.redact_strings(Kind::Text, &mut value);
         value.to_string()
+    }
+
+    /// A copy with its strings redacted. `None` if that spoils it, as when a secret is also the name of a field.
+    pub fn redact_fields<T: Serialize + DeserializeOwned>(&self, value: &T) -> Option<T> {
+        serde_json::from_slice(self.redact_json(serde_json::to_string(value).ok()?).as_bytes()).ok()
     }
 
     fn redact_strings(&self, kind: Kind, value: &mut Value) {
