@@ -171,7 +171,10 @@ impl Variables {
                 (Ok(None), None) => Err(no_value(name)),
                 (Err(error), None) => Err(error.to_string()),
             };
-            states.insert(name.clone(), value.map(|value| drop(loaded.insert(name.clone(), value))));
+            if let Ok(value) = &value {
+                loaded.insert(name.clone(), value.clone());
+            }
+            states.insert(name.clone(), value.map(drop));
         }
         let mut values = locked(&self.values);
         if **values != loaded {

@@ -14,6 +14,13 @@ pub fn digest(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..16])
 }
 
+/// Makes a sample in `tests/formats` the journal of a session of the workspace.
+pub fn store_journal(world: &World, sample: &str) {
+    let workspace = digest(&world.path("work").display().to_string());
+    let journal = format!("{STATE}/workspaces/{workspace}/sessions/20261231-073000-0a/journal.jsonl");
+    world.write(&journal, legible(project("tests/formats").join(sample)));
+}
+
 /// Copies a sample, which may be a folder, into the world.
 fn place(world: &World, sample: &str, to: &str) {
     let sample = project("tests/formats/1").join(sample);

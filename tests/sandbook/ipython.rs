@@ -199,10 +199,7 @@ fn a_replay_takes_what_was_typed_from_the_record() {
 #[test]
 fn a_stored_journal_with_cleared_and_updated_outputs_opens() {
     let world = World::new();
-    let workspace = crate::formats::digest(&world.path("work").display().to_string());
-    let journal =
-        format!("home/.local/state/sandbook/workspaces/{workspace}/sessions/20261231-073000-0a/journal.jsonl");
-    world.write(&journal, legible(project("tests/formats/3/displays.jsonl")));
+    crate::formats::store_journal(&world, "3/displays.jsonl");
     world.sandbook(&["export", "--output", "session.ipynb"]).exits(0);
     let cells = &serde_json::from_str::<Value>(&world.read("work/session.ipynb")).unwrap()["cells"];
     assert_eq!(

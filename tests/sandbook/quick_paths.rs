@@ -54,10 +54,7 @@ mcp_mock.reply({'result': {'content': [{'type': 'text', 'text': text}]}}).count(
 #[test]
 fn a_stored_long_text_answers_a_replay() {
     let world = World::new();
-    let workspace = crate::formats::digest(&world.path("work").display().to_string());
-    let journal =
-        format!("home/.local/state/sandbook/workspaces/{workspace}/sessions/20261231-073000-0a/journal.jsonl");
-    world.write(&journal, legible(project("tests/formats/3/long-text.jsonl")));
+    crate::formats::store_journal(&world, "3/long-text.jsonl");
     world.sandbook(&["export", "--output", "session.ipynb"]).exits(0);
     world.sandbook(&["replay", "session.ipynb"]).exits(0);
 }

@@ -129,9 +129,6 @@ fn a_script_reads_the_terminal_and_takes_an_interrupt() {
 #[test]
 fn a_stored_journal_of_a_script_with_input_opens() {
     let world = World::new();
-    let workspace = crate::formats::digest(&world.path("work").display().to_string());
-    let journal =
-        format!("home/.local/state/sandbook/workspaces/{workspace}/sessions/20261231-073000-0a/journal.jsonl");
-    world.write(&journal, legible(project("tests/formats/3/script-with-input.jsonl")));
+    crate::formats::store_journal(&world, "3/script-with-input.jsonl");
     world.sandbook(&["export", "--output", "a.ipynb"]).exits(0).has("Cell 1 was a script").lacks("damaged");
 }

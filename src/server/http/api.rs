@@ -44,6 +44,7 @@ pub async fn answer(handler: Handler, mut command: Value) -> Result<Option<Value
         }
         command["id"] = 0.into();
     }
+    // From bytes, as everywhere else, since the parser of these types is compiled again for each kind of input.
     let mut message: ClientJsonRpcMessage = serde_json::from_slice(command.to_string().as_bytes())
         .context("The command is not a valid JSON-RPC request")?;
     let JsonRpcMessage::Request(request) = &mut message else {
